@@ -1,0 +1,47 @@
+project:
+  type: website
+  output-dir: _docs
+
+format:
+  html:
+    theme: default
+    css: styles.css
+    toc: true
+    html-math-method: mathml
+    code-overflow: wrap
+    grid:
+      body-width: 920px
+      margin-width: 180px
+
+website:
+  title: bayesselect
+  search: true
+  page-navigation: true
+  bread-crumbs: false
+  navbar:
+    background: "#1f4e79"
+    foreground: white
+  sidebar:
+    style: floating
+    collapse-level: 1
+    contents:
+      - text: Home
+        href: index.ipynb
+      - guide.qmd
+      - section: Tutorials
+        contents: tutorials/*
+      - reference.qmd
+      - section: One call
+        contents: report/*
+      - section: Projection
+        contents: projection/*
+      - section: Model averaging
+        contents: averaging/*
+      - section: Model comparison
+        contents: comparison/*
+      - section: Permutation importance
+        contents: importance/*
+      - section: Core
+        contents: core/*
+      - migration.qmd
+      - benchmarks.qmd
