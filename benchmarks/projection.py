@@ -1,0 +1,108 @@
+"""Projection beside kulprit and projpred. Name the parts to run, or none for all."""
+
+import pickle
+import tempfile
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import bambi as bmb
+import numpy as np
+import pandas as pd
+from common import all_terms, dataset, fresh_process, main, report, run_r, timed
+
+import bayesselect
+from bayesselect.core.sampling import quiet_fit
+
+COLD = """
+import pickle, time, bambi
+data, formula, family, idata, options = pickle.load(open({path!r}, "rb"))
+model = bambi.Model(formula, data, family=family)
+start = time.perf_counter()
+from bayesselect import ProjectionPredictive
+ppi = ProjectionPredictive(model, idata)
+ppi.project(progressbar=False, **options)
+ppi.compare()
+print(time.perf_counter() - start)
+"""
+SCALE = """
+import re, sys, time
+sys.path.insert(0, "../tests")
+from helpers import approximate_fit
+from test_projection_scale import table
+from bayesselect import ProjectionPredictive
+fitted = approximate_fit(*table({rows}, 50), draws=4000)
+memory = lambda field: int(re.search(field + r":\\s*(\\d+)", open("/proc/self/status").read())[1]) / 1024
+before, start = memory("VmRSS"), time.perf_counter()
+ProjectionPredictive(*fitted).project(progressbar=False)
+print(f"{{time.perf_counter() - start:.1f}} s, {{memory('VmHWM') - before:.0f}} MB beyond the inputs")
+"""
+
+
+def analyse(package: Any, model: bmb.Model, idata: Any, **options: Any) -> Any:
+    ppi = package.ProjectionPredictive(model, idata.copy())
+    ppi.project(**options)
+    ppi.compare()
+    return ppi
+
+
+def beside_kulprit(name: str, response: str, family: str, **options: Any) -> None:
+    import kulprit
+
+    data = dataset(name)
+    formula = all_terms(data, response)
+    model = bmb.Model(formula, data, family=family)
+    idata = quiet_fit(model, draws=1000, idata_kwargs={"log_likelihood": True})
+    analyse(kulprit, model, idata, early_stop=1)  # Warm its compile cache
+    theirs, _ = timed(lambda: analyse(kulprit, model, idata, **options))
+    run = partial(analyse, bayesselect, model, idata, progressbar=False, **options)
+    ours, ppi = timed(run, 5)
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "inputs.pickle"
+        path.write_bytes(pickle.dumps((data, formula, family, idata, options)))
+        cold = float(fresh_process(COLD.format(path=str(path)), NUMBA_CACHE_DIR=folder))
+    plain, l1 = timed(partial(run, validate_search=False), 5)[0], timed(partial(run, method="l1"), 3)[0]
+    report(name, kulprit=theirs, validated=ours, ratio=theirs / ours, unvalidated=plain, cold=cold, l1=l1)
+    report(name, selected=ppi.select().term_names)
+
+
+def beside_projpred() -> None:
+    data = dataset("body_fat")
+    model = bmb.Model(all_terms(data, "siri"), data)
+    idata = quiet_fit(model, draws=1000)
+    ours, _ = timed(lambda: analyse(bayesselect, model, idata), 5)
+    report(
+        "projpred on body_fat", ours=ours, **run_r("projpred.R", {"data": data}, all_terms(data, "siri"), 5)
+    )
+
+
+def multilevel() -> None:
+    rng = np.random.default_rng(0)
+    data, group = pd.DataFrame(rng.normal(size=(1000, 10))).add_prefix("x"), np.repeat(np.arange(50), 20)
+    data["y"] = data.x0 - 0.6 * data.x1 + 0.3 * data.x2 + rng.normal(size=50)[group] + rng.normal(size=1000)
+    formula, data = all_terms(data, "y") + " + (1|g)", data.assign(g=[f"g{i}" for i in group])
+    model = bmb.Model(formula, data)
+    idata = quiet_fit(model, draws=1000, inference_method="nutpie")
+    ours, ppi = timed(lambda: analyse(bayesselect, model, idata), 5)
+    peer = run_r("projpred.R", {"data": data}, formula, 0)
+    report(
+        "random intercepts", ours=ours, ratio=peer["seconds"] / ours, selected=ppi.select().term_names, **peer
+    )
+
+
+def scale() -> None:
+    for rows in 12_500, 25_000, 50_000:
+        report(f"{rows} rows", took=fresh_process(SCALE.format(rows=rows)))
+
+
+PARTS = {
+    "body_fat": partial(beside_kulprit, "body_fat", "siri", "gaussian"),
+    "logistic": partial(beside_kulprit, "logistic_500x30", "y", "bernoulli", early_stop=10),
+    "bikes": partial(beside_kulprit, "bikes", "count", "negativebinomial"),
+    "projpred": beside_projpred,
+    "multilevel": multilevel,
+    "scale": scale,
+}
+
+if __name__ == "__main__":
+    main(PARTS)
