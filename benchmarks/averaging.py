@@ -1,0 +1,100 @@
+"""Model averaging beside ExhBMA and BMS. Name the parts to run, or none for all."""
+
+import json
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from common import HERE, dataset, fresh_process, main, report, run_r, timed
+
+import bayesselect
+from bayesselect import BayesianModelAveraging
+
+MEMORY = """
+import re, averaging, bayesselect
+{work}
+print(int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) // 1024)
+"""
+
+
+def problem(features: int, rows: int = 100) -> tuple[np.ndarray, np.ndarray]:
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(rows, features)) + 0.5 * rng.normal(size=(rows, 1))
+    y = X[:, :4] @ [1, 1, -0.8, 0.5] + rng.normal(size=rows)
+    return (X - X.mean(axis=0)) / X.std(axis=0), y - y.mean()
+
+
+def on_grid(package: Any, features: int) -> Any:
+    grids = package.inverse(np.logspace(-2.5, 0.5, 20)), package.inverse(np.logspace(-2, 1, 20))
+    search = package.ExhaustiveLinearRegression(*grids)
+    search.fit(*problem(features, 50), verbose=False)
+    return search
+
+
+def averaged(features: int, prior: str = "g") -> BayesianModelAveraging:
+    return BayesianModelAveraging(prior, model_prior="uniform", method="enumerate", progressbar=False).fit(
+        *problem(features)
+    )
+
+
+def grid() -> None:
+    import exhbma
+
+    on_grid(bayesselect, 4)
+    theirs, expected = timed(partial(on_grid, exhbma, 12))
+    ours, found = timed(partial(on_grid, bayesselect, 12), 21)
+    gap = float(np.abs(np.subtract(found.feature_posteriors_, expected.feature_posteriors_)).max())
+    report("12 features", exhbma=theirs, ours=ours, ratio=theirs / ours, largest_difference=gap)
+    memory = fresh_process(MEMORY.format(work="averaging.on_grid(bayesselect, 20)"))
+    report("20 features", ours=timed(partial(on_grid, bayesselect, 20))[0], megabytes=memory)
+
+
+def g_prior() -> None:
+    X, y = problem(20)
+    averaged(4)
+    bms = run_r("bms.R", {"data": pd.DataFrame(np.column_stack([y, X]))}, 100, 0, 1)
+    gap = float(np.abs(averaged(20).feature_posteriors_ - bms["inclusion"][0]).max())
+    report("BMS, 20 features", seconds=bms["seconds"], largest_difference=gap)
+    for features, repeats in (20, 21), (25, 5), (30, 1):
+        fixed, mixed = (
+            timed(partial(averaged, features, prior), repeats)[0] for prior in ("g", "zellner-siow")
+        )
+        ratio = bms["seconds"] / 2**20 / (fixed / 2**features)
+        report(f"{features} features", g=fixed, ratio_per_model=ratio, zellner_siow_over_g=mixed / fixed)
+    report("30 features", megabytes=fresh_process(MEMORY.format(work="averaging.averaged(30)")))
+
+
+def sampler() -> None:
+    """BMS's error falls as one over the root of its time, which gives its time to reach our error."""
+    data = dataset("growth")
+    expected = json.loads((HERE.parent / "tests/cases/averaging/growth/expected.json").read_text())[
+        "inclusion"
+    ]
+
+    def sample(seed: int) -> np.ndarray:
+        bma = BayesianModelAveraging("g", 1681, "uniform", random_state=seed, progressbar=False)
+        return bma.fit(data.drop(columns="y"), data.y).feature_posteriors_
+
+    sample(0)
+    seconds, runs = zip(*(timed(partial(sample, seed)) for seed in range(8)))
+    bms = run_r("bms.R", {"data": data}, 1681, 200_000, 8)
+    ours, theirs = (float(np.sqrt(np.var(each, axis=0, ddof=1).mean())) for each in (runs, bms["inclusion"]))
+    needed, taken = bms["seconds"] * (theirs / ours) ** 2, float(np.mean(seconds))
+    gap = float(np.abs(np.array(runs) - [expected[name] for name in data.columns[1:]]).max())
+    report(
+        "growth",
+        ours=taken,
+        our_error=ours,
+        bms=bms["seconds"],
+        bms_error=theirs,
+        ratio=needed / taken,
+        gap=gap,
+    )
+    report(
+        "200 x 5,000", ours=timed(lambda: BayesianModelAveraging(random_state=0).fit(*problem(5000, 200)))[0]
+    )
+
+
+if __name__ == "__main__":
+    main({"grid": grid, "g_prior": g_prior, "sampler": sampler})
