@@ -1,0 +1,27 @@
+"""Which of ten baseline measurements predict the progress of diabetes? Run by `make demo`."""
+
+from pathlib import Path
+
+import bambi as bmb
+from sklearn.datasets import load_diabetes
+
+from bayesselect import ProjectionPredictive, plot_compare, select
+from bayesselect.core.sampling import quiet_fit
+
+output = Path("demo-output")
+output.mkdir(exist_ok=True)
+data = load_diabetes(as_frame=True).frame
+
+report = select(data, "target")
+print(report)
+print("Saved", report.to_html(output / "report.html"))
+
+print("\nThe same question of a Bambi model. Fitting it...")
+model = bmb.Model("target ~ age + sex + bmi + bp + s1 + s2 + s3 + s4 + s5 + s6", data)
+ppi = ProjectionPredictive(model, quiet_fit(model))
+ppi.project()
+
+print(ppi.compare(round_to=1))
+print("Chosen terms:", ", ".join(ppi.select().term_names))
+plot_compare(ppi.compare(min_model_size=1)).savefig(output / "projection.png")
+print("Saved", output / "projection.png")

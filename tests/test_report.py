@@ -1,0 +1,145 @@
+"""The one-call analysis and the scikit-learn selector."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import drawn_text, simulated
+from numpy.testing import assert_allclose
+from pandas.testing import assert_frame_equal
+from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.linear_model import LinearRegression
+from sklearn.model_selection import cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from bayesselect import ProjectionSelector, select
+
+
+def test_a_continuous_target():
+    data = simulated(200).assign(twin=lambda d: d.x1 + 0.4 * d.x5, one=1.0)
+    report = select(data, "y")
+    assert report.selected == ["x1", "x2", "g"]
+    assert list(report.table) == [
+        "selected",
+        "rank",
+        "folds",
+        "probability",
+        "log10_bf",
+        "importance",
+        "se",
+        "p_value",
+    ]
+    assert (report.table.loc[report.selected, ["folds", "probability"]] > 0.5).all(axis=None)
+    assert report.table.importance["one"] == 0 and "'one'" in repr(report)
+    assert any("x1" in note and "stand in" in note and "twin" in note for note in report.findings)
+    new = simulated(500, seed=1)
+    assert (
+        (report.submodel.predict(new[report.selected]).mean(["chain", "draw"]) - new.y.values) ** 2
+    ).mean() < 1.15
+
+
+def test_noise_selects_nothing_but_what_is_kept(tmp_path):
+    data = simulated().assign(y=np.random.default_rng(5).normal(size=120))
+    report = select(data, "y")
+    assert report.selected == [] and "no variable" in report.to_html(tmp_path / "page.html").read_text()
+    assert select(data, "y", features=["x3", "x4", "g"], keep="x4").selected == ["x4"]
+
+
+def test_types_index_units_and_names(tmp_path):
+    clean, name = simulated().assign(x3=lambda d: (d.x3 > 0) * 1.0), r"$\cost/à_<b>$"
+    data = clean.assign(x1=1e8 + 1e6 * clean.x1, x2=1e-6 * clean.x2).set_axis(np.arange(120) % 5)
+    data = data.astype({"x1": "Float64", "x2": "double[pyarrow]", "x3": "boolean", "g": "category"}).rename(
+        columns={"x1": name}
+    )
+    before, report = data.copy(), select(data, "y")
+    assert report.selected == [name, "x2", "g"]
+    columns = ["folds", "probability", "log10_bf"]
+    assert_allclose(report.table[columns][:3], select(clean, "y").table[columns][:3], atol=1e-5)
+    assert_frame_equal(data, before)
+    assert_frame_equal(report.table, select(data, "y").table)
+    assert name in drawn_text(report.plot()) and len(report.submodel.idata.posterior) == 5
+    for text in report.to_html(tmp_path / "page.html").read_text(encoding="utf-8"), report._repr_html_():
+        assert "&lt;b&gt;" in text and "<b>" not in text and "http" not in text.split("base64")[0]
+
+
+@pytest.mark.parametrize(
+    ("change", "options", "message"),
+    [
+        (lambda d: d.drop(columns="y"), {}, "missing the columns 'y'"),
+        (lambda d: d, {"features": ["x1", "y"]}, "among the features"),
+        (lambda d: d, {"keep": ["x9"]}, "keep names 'x9'"),
+        (lambda d: d, {"family": "normal"}, "Unknown family 'normal'"),
+        (lambda d: d, {"family": "gamma"}, "needs positive values"),
+        (lambda d: d.assign(y=1), {}, "constant"),
+        (lambda d: d.assign(y=d.g), {}, 'family="categorical"'),
+        (lambda d: d.assign(y=d.g), {"family": "cumulative"}, "ordered=True"),
+        (lambda d: d.assign(y=d.y.round(1).astype(str)), {}, "numbers as text"),
+        (lambda d: d.assign(y=d.y.mask(d.index == 3)), {}, "missing values .* rows 3"),
+        (lambda d: d.assign(x2=np.inf), {}, "'x2' has infinity"),
+        (lambda d: d.assign(id=[f"P{i}" for i in d.index]), {}, "'id' looks like an ID"),
+        (lambda d: d[:0], {}, "no rows"),
+        (
+            lambda d: d.assign(g=["north", "North ", "south"] * 40),
+            {},
+            "'g' has the labels 'North ' and 'north'",
+        ),
+        (lambda d: d.assign(y=["yes", "Yes", "no"] * 40), {}, "differ only in spacing or case"),
+        (lambda d: d.assign(y=["p", "p ", "q"] * 40), {"family": "categorical"}, "differ only in spacing"),
+    ],
+)
+def test_bad_input_is_named(change, options, message):
+    with pytest.raises(ValueError, match=message):
+        select(change(simulated()), "y", **options)
+
+
+@pytest.mark.parametrize(
+    "family",
+    [
+        None,
+        *(pytest.param(f, marks=pytest.mark.slow) for f in ["negativebinomial", "cumulative", "categorical"]),
+    ],
+)
+def test_other_families_use_a_horseshoe(family):
+    data = simulated(250).assign(one=1.0)
+    eta, rng = data.x1 - data.x2, np.random.default_rng(1)
+    if family == "negativebinomial":
+        data["y"] = rng.negative_binomial(3, 3 / (3 + np.exp(1 + 0.6 * eta)))
+    else:
+        data["y"] = pd.qcut(
+            1.5 * eta + rng.logistic(size=250),
+            *((3, ["low", "mid", "high"]) if family else (2, ["no", "yes"])),
+        )
+    report = select(data, "y", family=family, progressbar=False)
+    assert set(report.selected) == {"x1", "x2"} and "probability" not in report.table
+    assert "converged" in repr(report) and report.submodel.idata.posterior["x1"].size
+    predicted = report.submodel.predict(pd.DataFrame({"x1": [-2, 2], "x2": 0})).mean(["chain", "draw"])
+    predicted = predicted.sel(y_dim="high") if "y_dim" in predicted.dims else predicted
+    assert predicted[1] > 3 * predicted[0]
+    report.plot()
+
+
+def test_selector_in_a_pipeline():
+    X = simulated()
+    y = X.pop("y")
+    selector = ProjectionSelector(keep=["x5"]).set_output(transform="pandas")
+    assert list(selector.fit(X, y).transform(X.iloc[:1, ::-1])) == ["x1", "x2", "x5", "g"]
+    dummies = make_column_transformer((OneHotEncoder(), make_column_selector("g")), remainder="passthrough")
+    assert cross_val_score(make_pipeline(selector, dummies, LinearRegression()), X, y, cv=3).min() > 0.75
+    assert (
+        ProjectionSelector(min_features=2).fit(X, np.random.default_rng(5).normal(size=120)).support_.sum()
+        == 2
+    )
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@parametrize_with_checks([ProjectionSelector("gaussian")])
+def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@parametrize_with_checks([ProjectionSelector()])
+def test_estimator_checks_with_mcmc(estimator, check):
+    check(estimator)
