@@ -56,6 +56,13 @@ def test_read_only_arrays_units_and_means():
         (lambda d: d.assign(x2=["1,5", " 3", "n/a"] * 40), {}, "'x2' holds numbers as text.*'1,5'"),
         (lambda d: d.assign(x2=[1.5, 3, "n/a"] * 40), {}, "'x2' holds numbers as text.*'n/a'"),
         (lambda d: d.assign(id=[f"P{i}" for i in d.index]), {}, "'id' looks like an ID.*'P0'"),
+        (lambda d: d.assign(store_id=d.index % 7), {}, "'store_id' looks like an ID.*0, 1, 2"),
+        (
+            lambda d: d.assign(x2=[f"{70 + 5 * v:.0f} kg" for v in d.x2]),
+            {},
+            "'x2' holds numbers as text.* kg'",
+        ),
+        (lambda d: pd.concat([d.assign(who=[f"P{i}" for i in d.index])] * 3), {}, "'who' has 120 labels"),
         (lambda d: d.assign(x2=d.x2.mask(d.index == 5)), {}, "'x2' has missing values .* rows 5"),
         (lambda d: d.assign(g=d.g.mask(d.index == 5)), {}, "'g' has missing values .* rows 5"),
         (lambda d: d.assign(x2=pd.Timestamp(0)), {}, "'x2' holds datetime"),
@@ -72,6 +79,16 @@ def test_read_only_arrays_units_and_means():
 def test_bad_input_is_named(change, options, message):
     with pytest.raises(ValueError, match=message):
         fit(change(simulated()), **options)
+
+
+def test_date_objects_and_masked_values_are_named():
+    data = simulated().drop(columns="g")
+    with pytest.raises(TypeError, match=r"'day' holds values such as datetime.date\(2020, 1, 1\)"):
+        fit(data.assign(day=pd.date_range("2020", periods=120).date))
+    X, y = data.drop(columns="y").to_numpy(), data.y.to_numpy()
+    for pair in (np.ma.masked_greater(X, 2), y), (X, np.ma.masked_greater(y, 2)):
+        with pytest.raises(ValueError, match="missing values"):
+            BayesianModelAveraging().fit(*pair)
 
 
 def test_sixty_features_are_not_enumerated():
@@ -135,9 +152,10 @@ def test_weights():
     assert_allclose([bma.intercept_, *bma.coef_], np.linalg.lstsq(root[:, None] * X, root * data.y)[0])
     assert_allclose(fit(data, weights).summary(), fit(data, weights / 1000).summary())
     counts = np.ceil(weights)
-    assert_allclose(
-        fit(data, counts).summary(), fit(data.loc[data.index.repeat(counts.astype(int))]).summary()
-    )
+    with pytest.warns(UserWarning, match=f"counts of repeated rows, {counts.sum():.0f} in all"):
+        counted = fit(data, counts)
+    assert_allclose(counted.summary(), fit(data.loc[data.index.repeat(counts.astype(int))]).summary())
+    assert not bma.notes_ and not fit(data, counts, weight_type="frequency").notes_
     assert_allclose(fit(data, counts, weight_type="precision").summary(), fit(data, counts / 7).summary())
 
 

@@ -202,6 +202,18 @@ def test_ignored_column_and_zero_baseline():
     assert not any("inf" in text or "nan" in text for text in drawn_text(exact.plot(MSE)))
 
 
+def test_text_labels_need_a_positive_class_for_f1():
+    data = simulated().assign(y=lambda d: np.where(d.x1 > 0, "yes", "no"))
+
+    def model(table):
+        return np.where(table.x1 > 0, "yes", "no")
+
+    with pytest.raises(ValueError, match=r"make_scorer\(f1_score, pos_label='yes'\)"):
+        importance(data, model, "f1")
+    found = importance(data, model, {"f1": sk.make_scorer(sk.f1_score, pos_label="yes")})
+    assert found.baseline == {"f1": 1} and found.to_frame().importance["x1"] > 0.3
+
+
 def test_probabilities_from_a_function():
     data = simulated().assign(y=lambda d: np.select([d.x1 < -0.5, d.x1 < 0.5], ["a", "b"], "c"))
     found = importance(
@@ -221,6 +233,7 @@ def test_probabilities_from_a_function():
         (None, {"feature_clusters": "all"}, "Unknown feature_clusters"),
         (None, {"metrics": "mse"}, "Unknown metric 'mse'"),
         (None, {"metrics": "log_score"}, "needs a Bayesian model"),
+        (None, {"metrics": sk.cohen_kappa_score}, "'cohen_kappa_score' cannot score the model"),
         (None, {"n_repeats": 0}, "n_repeats"),
         (None, {"n_repeats": 10**7}, "past the limit"),
         (None, {"sample_weight": [1, 2]}, "sample_weight has 2 values"),

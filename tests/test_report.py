@@ -63,6 +63,23 @@ def test_types_index_units_and_names(tmp_path):
         assert "&lt;b&gt;" in text and "<b>" not in text and "http" not in text.split("base64")[0]
 
 
+def test_a_selected_row_number_is_pointed_out():
+    data = simulated().sort_values("y").assign(case=range(1, 121))
+    assert "how they were sorted: case." in repr(select(data, "y"))
+
+
+def test_names_that_the_posterior_also_uses_lose_no_variable():
+    data = simulated().rename(columns={"x1": "sigma", "x2": "sigma_", "x3": "g_dim"})
+    posterior = select(data, "y", keep="g_dim").submodel.idata.posterior
+    assert set(posterior.data_vars) == {"Intercept", "sigma", "sigma_", "sigma__", "g_dim", "g"}
+
+
+def test_the_target_is_a_name():
+    data = simulated()
+    with pytest.raises(TypeError, match=r"by its name.*not by a Series"):
+        select(data, data.y)
+
+
 @pytest.mark.parametrize(
     ("change", "options", "message"),
     [
@@ -78,13 +95,19 @@ def test_types_index_units_and_names(tmp_path):
         (lambda d: d.assign(y=d.y.mask(d.index == 3)), {}, "missing values .* rows 3"),
         (lambda d: d.assign(x2=np.inf), {}, "'x2' has infinity"),
         (lambda d: d.assign(id=[f"P{i}" for i in d.index]), {}, "'id' looks like an ID"),
+        (
+            lambda d: d.sort_values("y").assign(**{"Unnamed: 0": range(120)}),
+            {},
+            "'Unnamed: 0' looks like an ID",
+        ),
+        (lambda d: d.rename(columns={"x1": 1, "x2": "1"}), {}, "1, '1' have names that read alike"),
         (lambda d: d[:0], {}, "no rows"),
         (
             lambda d: d.assign(g=["north", "North ", "south"] * 40),
             {},
             "'g' has the labels 'North ' and 'north'",
         ),
-        (lambda d: d.assign(y=["yes", "Yes", "no"] * 40), {}, "differ only in spacing or case"),
+        (lambda d: d.assign(y=["yes", "Yes", "no"] * 40), {}, "differ only in spacing, case"),
         (lambda d: d.assign(y=["p", "p ", "q"] * 40), {"family": "categorical"}, "differ only in spacing"),
     ],
 )

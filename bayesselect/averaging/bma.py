@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['mixture_quantile', 'BayesianModelAveraging']
 
-# %% ../../nbs/averaging/09_bma.ipynb #d14f745d
+# %% ../../nbs/averaging/09_bma.ipynb #6cc7b611
 import warnings
 from collections.abc import Sequence
 from typing import Any, Self
@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.utils.validation import check_is_fitted, column_or_1d
+from sklearn.utils.validation import check_is_fitted
 
 from .design import MAX_SIZE, Design, draw_parameters
 from .enumeration import MAX_WORK, Enumeration, Space, work
@@ -27,6 +27,7 @@ from ..core.predictive import Predictive
 from bayesselect.core.table import (
     TableDesign,
     TableEncoder,
+    as_response,
     as_table,
     feature_positions,
     per_row,
@@ -59,7 +60,7 @@ def mixture_quantile(means: Array, sigma: Array, prob: float) -> Array:
             break
     return x
 
-# %% ../../nbs/averaging/09_bma.ipynb #90b7ccbd
+# %% ../../nbs/averaging/09_bma.ipynb #0c481ecf
 class BayesianModelAveraging(RegressorMixin, BaseEstimator):
     "Linear regression, averaged over every subset of the features."
 
@@ -91,18 +92,20 @@ class BayesianModelAveraging(RegressorMixin, BaseEstimator):
         self._check_options()
         table = as_table(X)
         encoder = TableEncoder.learn(table)
-        if y is None:
-            raise ValueError("BayesianModelAveraging requires y to be passed, but the target y is None.")
-        y = per_row(y if isinstance(y, pd.Series) else column_or_1d(y, warn=True), table.index, "y")
-        weights, kept, seed = (
-            self._weights(sample_weight, table.index),
+        y, kept = (
+            per_row(as_response(y, self), table.index, "y"),
             feature_positions(self.keep, list(encoder.names)),
-            as_seed(self.random_state),
         )
+        weights, seed = self._weights(sample_weight, table.index), as_seed(self.random_state)
         design = Design(encoder.encode(table), y, weights, encoder.owner, kept, encoder.column_names)
         prior = CoefficientPrior(self.prior, design.n, design.n if self.g is None else float(self.g))
         log_prior = log_model_prior(self.model_prior, len(design.widths))
         posterior, notes = self._posterior(design, prior, log_prior, seed)
+        if self.weight_type == "auto" and round(design.n) > np.count_nonzero(weights):
+            notes.append(
+                f"sample_weight holds whole numbers, so it was read as counts of repeated rows, {design.n:,.0f} in all. "
+                'If they are precisions or survey weights, pass weight_type="precision"; if not, "frequency".'
+            )
 
         record_features(self, X, table)
         self._encoder, self._names, self._design, self._prior = encoder, encoder.names, design, prior

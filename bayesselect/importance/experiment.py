@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['CELLS', 'plain_values', 'Stacker', 'Outcome', 'Experiment']
 
-# %% ../../nbs/importance/06_experiment.ipynb #796631c3
+# %% ../../nbs/importance/06_experiment.ipynb #f88970e3
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -18,7 +18,7 @@ from ..core.checks import Array, as_numbers, check_complete, check_table, level_
 from ..core.parallel import blocks
 from ..core.table import levels_of
 from .conditional import Conditional
-from .metrics import direction, read_metrics
+from .metrics import Metric, direction, read_metrics
 from .models import DRAWS, Model, infer_classes
 from .uncertainty import Tally
 
@@ -75,7 +75,7 @@ class Stacker:
             )
         return pd.DataFrame(columns, copy=False)
 
-# %% ../../nbs/importance/06_experiment.ipynb #b1cd44ae
+# %% ../../nbs/importance/06_experiment.ipynb #b072d62f
 def _first_output(model: Model, table: pd.DataFrame, predict: Callable[[], Array]) -> Array:
     try:
         output = predict()
@@ -92,6 +92,23 @@ def _first_output(model: Model, table: pd.DataFrame, predict: Callable[[], Array
                 as_numbers(table[name], f"Column {name!r}")
         raise
     return output
+
+
+def _baseline(name: str, metric: Metric, y: Array, prediction: Array, weights: Array | None) -> float:
+    try:
+        baseline = metric.score(y, prediction, weights)
+    except ValueError as error:
+        remedy = "Choose a metric that suits the model and its target."
+        if "pos_label" in str(error):
+            remedy = f"Name the positive class, as in sklearn.metrics.make_scorer(f1_score, pos_label={listing([max(y)])})."
+        raise ValueError(
+            f"The metric {name!r} cannot score the model: {str(error).rstrip('.')}. {remedy}"
+        ) from error
+    if not np.isfinite(baseline):
+        raise ValueError(
+            f"The metric {name!r} is {baseline} before any permutation. Check the target and the metric."
+        )
+    return baseline
 
 # %% ../../nbs/importance/06_experiment.ipynb #052ceeb7
 def _snap(outputs: Array, before: Array) -> Array:
@@ -112,7 +129,7 @@ class Outcome:
     freedom: int
     interval: Array | None  # Of the change, over posterior draws
 
-# %% ../../nbs/importance/06_experiment.ipynb #3ec2d6c3
+# %% ../../nbs/importance/06_experiment.ipynb #53a3ec44
 class Experiment:
     "A model, its data and its metrics, ready to be permuted."
 
@@ -143,11 +160,7 @@ class Experiment:
         for name, metric in self.metrics.items():
             before = self.before[name] = model.convert(metric.kind, self.outputs[self.sources[name]])
             y = self.targets[name] = self._target(data[target], metric.kind, before)
-            baseline = self.baseline[name] = metric.score(y, before, weights)
-            if not np.isfinite(baseline):
-                raise ValueError(
-                    f"The metric {name!r} is {baseline} before any permutation. Check the target and the metric."
-                )
+            self.baseline[name] = _baseline(name, metric, y, before, weights)
             self.metrics[name] = replace(
                 metric, sign=metric.sign or direction(metric, y, before, model.classes)
             )

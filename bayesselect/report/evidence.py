@@ -96,7 +96,11 @@ def _some(names: Any) -> str:
     names = names if len(names) <= 6 else [*names[:5], f"{len(names) - 5} more"]
     return " and ".join([", ".join(names[:-1]), names[-1]]) if len(names) > 1 else names[0]
 
-# %% ../../nbs/report/02_evidence.ipynb #92e006c6
+# %% ../../nbs/report/02_evidence.ipynb #f95e333c
+def _counts_rows(column: pd.Series) -> bool:
+    return column.dtype.kind in "iuf" and bool((np.diff(np.sort(column.to_numpy(float))) == 1).all())
+
+
 def findings(table: pd.DataFrame, data: pd.DataFrame, keep: list[Any]) -> list[str]:
     "Sentences on where the methods disagree, and on which variables stand in for each other."
     chosen, unknown = table.selected & ~table.index.isin(keep), pd.Series(np.nan, table.index)
@@ -115,6 +119,10 @@ def findings(table: pd.DataFrame, data: pd.DataFrame, keep: list[Any]) -> list[s
     }
     notes = [f"{case}: {_some(table.index[rows])}." for case, rows in cases.items() if rows.any()]
     notes = notes or ["The methods agree."]
+    if counters := [name for name in table.index[chosen] if _counts_rows(data[name])]:
+        notes.append(
+            f"Numbers the rows, so unless it is a time it may only show how they were sorted: {_some(counters)}."
+        )
     if table.selected.any():
         similar = pd.DataFrame(similarity(data), data.columns, data.columns)
         for name in table.index[table.selected]:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['read_target', 'Selection', 'project_table']
 
-# %% ../../nbs/report/01_reference.ipynb #60bb21d8
+# %% ../../nbs/report/01_reference.ipynb #ce6c865f
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -21,10 +21,10 @@ from bayesselect.core.checks import (
     as_numbers,
     check_complete,
     check_option,
-    check_spellings,
     level_codes,
     listing,
 )
+from ..core.factors import check_spellings
 from ..core.labels import Labels, Variable
 from ..core.regression import Regression, Term
 from ..core.sampling import convergence_fault, quiet, quiet_fit
@@ -110,29 +110,33 @@ def _horseshoe(X: Array, y: Array, family: str, seed: int, show: bool) -> tuple[
     )
     return replace(fit, coefs=coefs), [verdict]
 
-# %% ../../nbs/report/01_reference.ipynb #2daf49e1
+# %% ../../nbs/report/01_reference.ipynb #83f69e9c
 def _labels(
     encoder: TableEncoder, target: pd.Series, reference: Regression, classes: list[Any] | None
 ) -> Labels:
     family = reference.family
-    taken = {"Intercept", "chain", "draw", *family.aux_names}
+    taken = {"Intercept", "chain", "draw", "threshold_dim", *family.aux_names}
 
-    def safe(name: Any) -> str:
+    def fresh(name: Any) -> str:
+        "A name that no other variable or dimension has."
         text = str(name).replace("/", "∕")  # A DataTree takes a slash for a path
-        return text + "_" * (text in taken)
+        while text in taken:
+            text += "_"
+        taken.add(text)
+        return text
 
-    response, labelled = safe(target.name), np.asarray(classes)
-    by_class = {f"{response}_reduced_dim": labelled[1:]} if family.name == "categorical" else {}
+    names, response, labelled = list(map(fresh, encoder.names)), fresh(target.name), np.asarray(classes)
+    by_class = {fresh(f"{response}_reduced_dim"): labelled[1:]} if family.name == "categorical" else {}
     cuts = {"threshold_dim": np.arange(len(labelled) - 1)} if family.name == "cumulative" else {}
     own = [
-        {f"{safe(name)}_dim": np.asarray(levels[1:] or levels)} if levels else {}
-        for name, levels in zip(encoder.names, encoder.levels)
+        {fresh(f"{name}_dim"): np.asarray(levels[1:] or levels)} if levels else {}
+        for name, levels in zip(names, encoder.levels)
     ]
     return Labels(
         response=response,
         parent="mu" if classes is None else "p",
         intercept=None if cuts else Variable("Intercept", by_class),
-        terms=tuple(Variable(safe(name), by_class | coords) for name, coords in zip(encoder.names, own)),
+        terms=tuple(Variable(name, by_class | coords) for name, coords in zip(names, own)),
         aux=tuple(Variable(name, cuts) for name in family.aux_names),
         rows=target.index,
         chains=4,
@@ -140,7 +144,7 @@ def _labels(
         classes={f"{response}_dim": labelled} if by_class or cuts else {},
     )
 
-# %% ../../nbs/report/01_reference.ipynb #66a23f85
+# %% ../../nbs/report/01_reference.ipynb #1784391d
 @dataclass(frozen=True, eq=False)
 class Selection:
     "A reference for a table, and its projection."
@@ -165,6 +169,9 @@ def project_table(
     keep = [encoder.names[position] for position in feature_positions(keep, list(encoder.names))]
     X, (family, y, classes), averaging = encoder.encode(table, name="data"), read_target(target, family), None
     names, ones = [str(name) for name in encoder.names], np.ones(len(y))
+    if len(set(names)) < len(names):
+        twins = [name for name in encoder.names if names.count(str(name)) > 1]
+        raise ValueError(f"The columns {listing(twins)} have names that read alike. Rename one.")
     terms = tuple(
         Term(name, 1 + np.flatnonzero(encoder.owner == f), frozenset([name])) for f, name in enumerate(names)
     )

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['ProjectionSelector']
 
-# %% ../../nbs/report/05_selector.ipynb #c413a45b
+# %% ../../nbs/report/05_selector.ipynb #a500c274
 import warnings
 from collections.abc import Sequence
 from typing import Any, Self
@@ -14,13 +14,13 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.feature_selection import SelectorMixin
-from sklearn.utils.validation import check_is_fitted, column_or_1d
+from sklearn.utils.validation import check_is_fitted
 
 from ..core.checks import Array, Seed, as_seed, check_count, check_table
-from ..core.table import as_table, per_row, record_features
+from ..core.table import as_response, as_table, per_row, record_features
 from .reference import project_table
 
-# %% ../../nbs/report/05_selector.ipynb #9054a9f0
+# %% ../../nbs/report/05_selector.ipynb #2506251d
 class ProjectionSelector(SelectorMixin, BaseEstimator):
     "Keeps the features that `select` would. After `fit`, `support_` is their mask and `submodel_` their projection."
 
@@ -40,12 +40,9 @@ class ProjectionSelector(SelectorMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         table, least = as_table(X), check_count("min_features", self.min_features, 0)
-        if y is None:
-            raise ValueError("ProjectionSelector requires y to be passed, but the target y is None.")
-        target = y if isinstance(y, pd.Series) else pd.Series(column_or_1d(y, warn=True))
-        per_row(
-            pd.Series(0, target.index), table.index, "y"
-        )  # Only the length and the order: y may hold labels
+        target = as_response(y, self)
+        # Only the length and the order: y may hold labels.
+        per_row(pd.Series(0, target.index), table.index, "y")
         found = project_table(
             table,
             target.set_axis(table.index).rename("y"),
