@@ -77,6 +77,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                  'bayesselect/averaging/enumeration.py'),
                                                    'bayesselect.averaging.enumeration.Totals.__add__': ( 'averaging/enumeration.html#totals.__add__',
                                                                                                          'bayesselect/averaging/enumeration.py'),
+                                                   'bayesselect.averaging.enumeration._depth': ( 'averaging/enumeration.html#_depth',
+                                                                                                 'bayesselect/averaging/enumeration.py'),
                                                    'bayesselect.averaging.enumeration._shard': ( 'averaging/enumeration.html#_shard',
                                                                                                  'bayesselect/averaging/enumeration.py'),
                                                    'bayesselect.averaging.enumeration.work': ( 'averaging/enumeration.html#work',

@@ -97,6 +97,18 @@ def test_sixty_features_are_not_enumerated():
         BayesianModelAveraging(method="enumerate").fit(X[:, 1:], X[:, 0])
 
 
+def test_a_large_factor_counts_in_the_choice_of_method():
+    rng, group = np.random.default_rng(0), np.arange(900) % 300
+    data = pd.DataFrame(rng.normal(size=(900, 28))).add_prefix("x").assign(g=pd.Categorical(group))
+    data["y"] = data.x0 + 3 * rng.normal(size=300)[group] + rng.normal(size=900)
+    small = fit(data[["x0", "x1", "g", "y"]], prior="bic")
+    assert small.method_ == "enumerate" and small.feature_posteriors_[-1] > 0.99
+    within = data[["x0", "y"]] - data[["x0", "y"]].groupby(group).transform("mean")
+    large = fit(data, prior="bic", keep="g")
+    assert large.method_ == "sample"
+    assert_allclose([small.coef_[0], large.coef_[0]], np.polyfit(within.x0, within.y, 1)[0], atol=0.01)
+
+
 def test_new_data():
     data = simulated()
     bma = fit(data)

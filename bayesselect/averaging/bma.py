@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['mixture_quantile', 'BayesianModelAveraging']
 
-# %% ../../nbs/averaging/09_bma.ipynb #6cc7b611
+# %% ../../nbs/averaging/09_bma.ipynb #88c7a3dc
 import warnings
 from collections.abc import Sequence
 from typing import Any, Self
@@ -17,7 +17,7 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from .design import MAX_SIZE, Design, draw_parameters
-from .enumeration import MAX_WORK, Enumeration, Space, work
+from .enumeration import Enumeration, Space, work
 from .priors import PRIORS, CoefficientPrior, log_model_prior, log_prior_odds, tabulate
 from .sampler import Sampling
 from ..core.checks import Array, Seed, as_seed, check_between, check_count, check_option
@@ -60,7 +60,7 @@ def mixture_quantile(means: Array, sigma: Array, prob: float) -> Array:
             break
     return x
 
-# %% ../../nbs/averaging/09_bma.ipynb #0c481ecf
+# %% ../../nbs/averaging/09_bma.ipynb #b30e6009
 class BayesianModelAveraging(RegressorMixin, BaseEstimator):
     "Linear regression, averaged over every subset of the features."
 
@@ -232,14 +232,13 @@ class BayesianModelAveraging(RegressorMixin, BaseEstimator):
     def _posterior(
         self, design: Design, prior: CoefficientPrior, log_prior: Array, seed: int
     ) -> tuple[Enumeration | Sampling, list[str]]:
-        cost, notes = work(design.widths), list(design.notes)
-        if len(design.columns) > 250:  # The walk's memory grows with the square of the columns
+        cost, notes = work(design.widths, len(design.columns) - design.widths.sum()), list(design.notes)
+        if len(design.columns) > MAX_SIZE:  # The walk's memory grows with the square of the columns
             cost = np.inf
-        if self.method == "enumerate" and cost > MAX_WORK / 4:
+        if self.method == "enumerate" and cost > 1.1 * 2**36:
             raise ValueError(
-                f"Enumerating {len(design.widths)} features is past the limit of 36 (fewer if some are factors) "
-                "or 250 columns. "
-                'Use method="sample".'
+                f"Enumerating {len(design.widths)} features is past the limit of 36 (fewer beside large factors) "
+                f'or {MAX_SIZE} columns. Use method="sample".'
             )
         if len(design.widths) and design.widths[0] > design.room:
             raise ValueError(

@@ -17,18 +17,24 @@ from ..core.checks import Array
 from ..core.parallel import blocks, progress, spread
 from ..core.psis import log_sum_exp
 
-# %% ../../nbs/averaging/05_enumeration.ipynb #555c0141
+# %% ../../nbs/averaging/05_enumeration.ipynb #bd27082b
 MAX_WORK = 2**38  # Models of single columns, times grid points: about ten minutes on two cores
 
 
-def work(widths: Array, copies: int = 1) -> float:
-    "The cost of enumerating terms of these widths, narrowest first, in models of single columns."
-    if len(widths) > 62:
-        return np.inf
-    ends, nodes = np.cumsum(widths), 2.0 ** np.arange(len(widths))[::-1]
-    return float(copies * (nodes @ (widths * (ends + 1.0) ** 2 + 9)) / 20)
+def _depth(terms: int, ridge: bool) -> int:
+    return min(terms, 12) if ridge else min(max(terms - 7, 0), max(13, terms - 18))
 
-# %% ../../nbs/averaging/05_enumeration.ipynb #7fe3c1ea
+
+def work(widths: Array, kept: int = 0, points: int = 1) -> float:
+    "The cost of enumerating terms of these widths, narrowest first, in models of single columns."
+    if (terms := len(widths)) > 62:
+        return np.inf
+    # Every lane pivots on the columns of its prefix and on the kept ones, which matters when they are many.
+    nodes = 2.0 ** np.maximum(np.arange(terms, -1, -1) - 1, terms - _depth(terms, points > 1))
+    pivots = np.repeat(nodes, [*widths, kept])
+    return float(points * (pivots @ (np.arange(len(pivots)) + 2.0) ** 2 + 9 * 2.0**terms) / 20)
+
+# %% ../../nbs/averaging/05_enumeration.ipynb #a3c36201
 @dataclass(frozen=True, eq=False)
 class Space:
     "All subsets of some terms. Bit j of a model's number is set if it holds term j."
@@ -45,8 +51,7 @@ class Space:
     @property
     def depth(self) -> int:
         "How many terms a lane walks. The rest form its prefix."
-        terms = len(self.widths)
-        return min(terms, 12) if self.scales is not None else min(max(terms - 7, 0), max(13, terms - 18))
+        return _depth(len(self.widths), self.scales is not None)
 
     @property
     def batch(self) -> int:
@@ -130,14 +135,15 @@ def _shard(space: Space, prefixes: Array) -> tuple[Totals, Array, Array]:
         log_sum_exp((sums[0] + log_points).reshape(-1, points)),
     )
 
-# %% ../../nbs/averaging/05_enumeration.ipynb #0772f6b8
+# %% ../../nbs/averaging/05_enumeration.ipynb #ee7a18a8
 class Enumeration:
     "The posterior over every model of a `Space`."
 
     def __init__(self, space: Space, n_jobs: int | None = None, show: bool = False) -> None:
         self.space, count = space, 2 ** (len(space.widths) - space.depth)
         shards = [np.arange(block.start, block.stop) for block in blocks(count, 1, space.batch)]
-        workers = 1 if work(space.widths, len(space.log_points)) < 2**23 else n_jobs or -1
+        kept = len(space.gram) - 1 - space.widths.sum()
+        workers = 1 if work(space.widths, kept, len(space.log_points)) < 2**23 else n_jobs or -1
         self.masses, self.bounds, totals = np.empty(count), np.empty(count), None
         with progress(2 ** len(space.widths), "Models", show) as bar:
             results = spread(partial(_shard, space), shards, workers, prefer="threads")

@@ -60,7 +60,7 @@ def _random_start(data: Array, ends: Array, largest_k: int, rng: np.random.Gener
             holds[t], columns = 1, trial
     return holds
 
-# %% ../../nbs/averaging/07_sampler.ipynb #d36656d1
+# %% ../../nbs/averaging/07_sampler.ipynb #d9c5540c
 class Sampling:
     "A sampled posterior over models, with the same face as an `Enumeration`."
 
@@ -89,6 +89,7 @@ class Sampling:
             for turn in range(10**6):
                 size = max(int(state @ widths) for state in states) + data.shape[1] - ends[-1]
                 cost = data.shape[1] * (60 + 3 * size + (0 if square else len(data) / 2))
+                cost += (widths[widths > 1] ** 2.0) @ (widths[widths > 1] + size)  # The factors' eliminations
                 if (
                     turn < 2
                 ):  # The first round is the warm-up. The rest are of one length, to serve as batches
