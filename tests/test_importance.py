@@ -202,6 +202,13 @@ def test_ignored_column_and_zero_baseline():
     assert not any("inf" in text or "nan" in text for text in drawn_text(exact.plot(MSE)))
 
 
+@pytest.mark.parametrize("options", [{}, {"conditional": True}, {"feature_clusters": "auto"}])
+def test_a_models_reliance_on_an_id_is_shown(options):
+    data = simulated().assign(id=np.arange(120), y=lambda d: d.id + d.x1)
+    found = PermutationImportance(data, ["x1", "id"], "y", lambda table: table.id + table.x1, "r2", **options)
+    assert found.to_frame().importance["id"] > 1
+
+
 def test_text_labels_need_a_positive_class_for_f1():
     data = simulated().assign(y=lambda d: np.where(d.x1 > 0, "yes", "no"))
 

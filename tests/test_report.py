@@ -63,6 +63,16 @@ def test_types_index_units_and_names(tmp_path):
         assert "&lt;b&gt;" in text and "<b>" not in text and "http" not in text.split("base64")[0]
 
 
+def test_importance_does_not_depend_on_a_variables_place_in_a_wide_table():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.normal(size=(1000, 45))).add_prefix("x")
+    data["y"] = data.x0 + data.x25 + data.x44 + rng.normal(size=1000)
+    table = select(data, "y", progressbar=False).table
+    real = table.loc[["x0", "x25", "x44"]]
+    assert (abs(real.importance - 1) < 3 * real.se).all()  # In unit noise, an effect of 1 is worth 1 a row
+    assert table.importance.drop(real.index).abs().max() < 0.01
+
+
 def test_a_selected_row_number_is_pointed_out():
     data = simulated().sort_values("y").assign(case=range(1, 121))
     assert "how they were sorted: case." in repr(select(data, "y"))

@@ -98,7 +98,7 @@ def _feature_levels(column: pd.Series, name: Any) -> list[Any] | None:
         )
     return levels
 
-# %% ../../nbs/core/12_table.ipynb #a5b51567
+# %% ../../nbs/core/12_table.ipynb #e7af37e6
 @dataclass(frozen=True)
 class TableEncoder:
     "The features of a table, with the levels of its factors."
@@ -107,11 +107,17 @@ class TableEncoder:
     levels: tuple[list[Any] | None, ...]
 
     @classmethod
-    def learn(cls, table: pd.DataFrame, name: str = "X") -> "TableEncoder":
+    def learn(
+        cls,
+        table: pd.DataFrame,
+        name: str = "X",
+        fitted: bool = False,  # A model already takes these features, so it is too late to doubt their meaning
+    ) -> "TableEncoder":
         check_table(table, table.columns, name)
         if table.shape[1] == 0:
             raise ValueError(f"{name} has no feature columns. Pass at least one.")
-        return cls(tuple(table.columns), tuple(_feature_levels(column, c) for c, column in table.items()))
+        read = levels_of if fitted else _feature_levels
+        return cls(tuple(table.columns), tuple(read(column, c) for c, column in table.items()))
 
     @property
     def owner(self) -> Array:

@@ -18,17 +18,24 @@ from scipy.spatial.distance import squareform
 from ..core.checks import Array, as_names, listing
 from ..core.table import TableEncoder
 
-# %% ../../nbs/importance/03_clusters.ipynb #9959c66a
-def similarity(table: pd.DataFrame) -> Array:
+# %% ../../nbs/importance/03_clusters.ipynb #8b7b1e0e
+def similarity(
+    table: pd.DataFrame,
+    of: Sequence[int] | None = None,  # The positions of the features that get a row; all by default
+) -> Array:
     "The absolute rank correlations of the table's features, from at most 20,000 evenly spaced rows."
-    encoder = TableEncoder.learn(table, "data")
+    encoder = TableEncoder.learn(table, "data", fitted=True)
     columns, owner = encoder.encode(table, name="data")[:: 1 + len(table) // 20_000], encoder.owner
     starts = np.searchsorted(owner, range(table.shape[1]))
     first_levels = 1 - np.add.reduceat(columns, starts, axis=1)  # For a number, just its mirror image
     ranks = stats.rankdata(np.insert(columns, starts, first_levels, axis=1), axis=0)
-    with np.errstate(all="ignore"):
-        similar, starts = np.nan_to_num(np.abs(np.corrcoef(ranks.T))), starts + np.arange(len(starts))
-    return np.maximum.reduceat(np.maximum.reduceat(similar, starts), starts, axis=1)
+    ranks -= ranks.mean(axis=0)
+    ranks /= np.maximum(np.linalg.norm(ranks, axis=0), 1e-300)
+    starts = starts + np.arange(len(starts))
+    owned = np.split(np.arange(ranks.shape[1]), starts[1:])
+    owned = owned if of is None else [owned[f] for f in of]
+    similar = np.maximum.reduceat(np.abs(ranks[:, np.concatenate(owned)].T @ ranks), starts, axis=1)
+    return np.maximum.reduceat(similar, np.cumsum([0, *map(len, owned[:-1])]))
 
 
 def linkage(table: pd.DataFrame) -> Array:

@@ -66,14 +66,16 @@ def _explain(
             predict = fitted(strength, slice(None))
     return np.concatenate([predict(bases[best](others[rows])) for rows in blocks(len(others), 1, 5000)])
 
-# %% ../../nbs/importance/04_conditional.ipynb #626b9454
+# %% ../../nbs/importance/04_conditional.ipynb #9e4a5530
 class Conditional:
     "Conditional permutations of some `columns` of a table."
 
     def __init__(self, table: pd.DataFrame, columns: Sequence[Any], seed: int) -> None:
         rng, rest, n = np.random.default_rng(seed), table.drop(columns=columns), len(table)
         others = (
-            TableEncoder.learn(rest, "data").encode(rest, name="data") if rest.shape[1] else np.empty((n, 0))
+            TableEncoder.learn(rest, "data", fitted=True).encode(rest, name="data")
+            if rest.shape[1]
+            else np.empty((n, 0))
         )
         others = others[:, np.ptp(others, axis=0) > 0]
         others = (others - others.mean(axis=0)) / others.std(axis=0) if others.size else np.zeros((n, 1))
@@ -81,7 +83,7 @@ class Conditional:
         bases, signals = _bases(others[some], rng), []
         self.parts: dict[Any, tuple[Any, Array | None, Array, Array]] = {}
         for name in columns:
-            own = TableEncoder.learn(table[[name]], "data")
+            own = TableEncoder.learn(table[[name]], "data", fitted=True)
             numbers = own.encode(table[[name]], name="data")
             _, first, codes = np.unique(
                 numbers @ np.arange(1, numbers.shape[1] + 1), return_index=True, return_inverse=True

@@ -74,7 +74,7 @@ def _refit_draws(
     linear_predictor, aux = refit(train)
     return with_predictor(*design, linear_predictor, aux or {})[0], None
 
-# %% ../../nbs/projection/15_selection.ipynb #57e18bec
+# %% ../../nbs/projection/15_selection.ipynb #8fda3cbc
 class ProjectionPredictive(Summarised):
     "Projection predictive selection from a fitted Bambi model."
 
@@ -116,21 +116,29 @@ class ProjectionPredictive(Summarised):
         return ppi
 
     @classmethod
-    def from_regression(cls, reference: Regression, labels: Labels, rng: Seed = 456) -> Self:
+    def from_regression(
+        cls, reference: Regression, labels: Labels, rng: Seed = 456, progressbar: bool = True
+    ) -> Self:
         "Selection from a reference that is already in arrays."
         ppi = cls.__new__(cls)
-        ppi._start(reference, labels, rng, None, None)
+        ppi._start(reference, labels, rng, None, None, progressbar)
         return ppi
 
     def _start(
-        self, reference: Regression, labels: Labels, rng: Seed, model: Any, idata: xr.DataTree | None
+        self,
+        reference: Regression,
+        labels: Labels,
+        rng: Seed,
+        model: Any,
+        idata: xr.DataTree | None,
+        show: bool = True,
     ) -> None:
         self._seed, self._reference, self._labels = as_seed(rng), reference, labels
         if reference.draws < 25:
             raise ValueError(
                 f"The reference has {reference.draws} draws, and leave-one-out needs at least 25. Draw more."
             )
-        elpd, pareto_k = reference_loo(reference, labels.rows, show=True)
+        elpd, pareto_k = reference_loo(reference, labels.rows, show)
         self._loo = ReferenceModel(
             [term.name for term in reference.terms], *total(elpd), elpd, pareto_k, idata, model
         )

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['left_out_importance', 'evidence_table', 'findings']
 
-# %% ../../nbs/report/02_evidence.ipynb #25e68458
+# %% ../../nbs/report/02_evidence.ipynb #b0155618
 import warnings
 from typing import Any
 
@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from ..core.checks import Array
-from ..core.parallel import blocks
+from ..core.parallel import blocks, progress
 from ..core.psis import log_sum_exp, psis
 from ..core.regression import Regression
 from ..importance.clusters import similarity
@@ -21,18 +21,23 @@ from ..importance.permutation import PermutationImportance
 from ..projection.scoring import thinning
 from .reference import Selection
 
-# %% ../../nbs/report/02_evidence.ipynb #8ac5f5dd
+# %% ../../nbs/report/02_evidence.ipynb #1d70cd07
 class _LeftOut:
-    "A model whose prediction for a row is that row's leave-one-out log density."
+    "A model whose prediction for a row is that row's leave-one-out log density, as some of its columns change."
 
-    def __init__(self, reference: Regression) -> None:
-        self.reference, self.feature_names_in_ = reference, [*range(reference.X.shape[1]), "row"]
-        self.log_weights = psis(-reference.log_density(reference.eta(), reference.aux, slice(None)))[0]
+    def __init__(self, reference: Regression, eta: Array, log_weights: Array, columns: Array) -> None:
+        self.reference, self.log_weights, self.feature_names_in_ = (
+            reference,
+            log_weights,
+            [*columns.tolist(), "row"],
+        )
+        self.eta, self.coefs, self.X = eta, reference.coefs[..., columns], reference.X[:, columns]
 
     def predict(self, table: pd.DataFrame) -> Array:
         reference, values, result = self.reference, table.to_numpy(), np.empty(len(table))
         for block in blocks(len(values), reference.draws):
-            rows, eta = values[block, -1].astype(int), reference.coefs @ values[block, :-1].T
+            rows = values[block, -1].astype(int)
+            eta = self.eta[..., rows] + self.coefs @ (values[block, :-1] - self.X[rows]).T
             result[block] = log_sum_exp(
                 reference.log_density(eta, reference.aux, rows) + self.log_weights[rows]
             )
@@ -45,28 +50,33 @@ def _mean(y: Array, log_density: Array) -> float:
 
 _mean.greater_is_better = True  # type: ignore[attr-defined]
 
-# %% ../../nbs/report/02_evidence.ipynb #5701e5e4
+# %% ../../nbs/report/02_evidence.ipynb #07eb85c8
 def left_out_importance(reference: Regression, seed: int, show: bool = False) -> pd.DataFrame:
     "Each term's permutation importance for the leave-one-out log score, in the terms' order."
     rows = np.sort(np.random.default_rng(seed).permutation(len(reference.y))[:2000])
     few = reference.take(rows).thin(thinning(reference.draws, 1, 400)[0])
-    data = pd.DataFrame(few.X).assign(row=np.arange(len(rows), dtype=float))
-    clusters: dict[Any, Any] = {f"term {t}": term.columns.tolist() for t, term in enumerate(few.terms)}
-    with warnings.catch_warnings(
-        action="ignore", category=UserWarning
-    ):  # The report names the stand-ins itself
-        found = PermutationImportance(
-            data,
-            range(1, few.X.shape[1]),
-            "row",
-            _LeftOut(few),
-            _mean,
-            5,
-            clusters,
-            rng=seed,
-            progressbar=show,
-        )
-    return found.to_frame().loc[list(clusters)]
+    eta, parts = few.eta(), []
+    log_weights = psis(-few.log_density(eta, few.aux, slice(None)))[0]
+    # The report names the stand-ins itself, so it needs no warning of them.
+    with (
+        progress(len(few.terms), "Importance", show) as bar,
+        warnings.catch_warnings(action="ignore", category=UserWarning),
+    ):
+        for block in blocks(len(few.terms), 1, 20):  # Narrow tables keep the time linear in the terms
+            clusters: dict[Any, Any] = {
+                f"term {term.name}": term.columns.tolist() for term in few.terms[block]
+            }
+            columns = np.concatenate(list(clusters.values()))
+            data = pd.DataFrame(few.X[:, columns], columns=columns).assign(
+                row=np.arange(len(rows), dtype=float)
+            )
+            model = _LeftOut(few, eta, log_weights, columns)
+            found = PermutationImportance(
+                data, columns.tolist(), "row", model, _mean, 5, clusters, rng=seed, progressbar=False
+            )
+            parts.append(found.to_frame().loc[list(clusters)])
+            bar.update(len(clusters))
+    return pd.concat(parts).set_axis([term.name for term in few.terms])
 
 # %% ../../nbs/report/02_evidence.ipynb #efc31f22
 def evidence_table(selection: Selection, names: list[Any], seed: int, show: bool = False) -> pd.DataFrame:
@@ -96,7 +106,7 @@ def _some(names: Any) -> str:
     names = names if len(names) <= 6 else [*names[:5], f"{len(names) - 5} more"]
     return " and ".join([", ".join(names[:-1]), names[-1]]) if len(names) > 1 else names[0]
 
-# %% ../../nbs/report/02_evidence.ipynb #f95e333c
+# %% ../../nbs/report/02_evidence.ipynb #b589b9e4
 def _counts_rows(column: pd.Series) -> bool:
     return column.dtype.kind in "iuf" and bool((np.diff(np.sort(column.to_numpy(float))) == 1).all())
 
@@ -124,8 +134,10 @@ def findings(table: pd.DataFrame, data: pd.DataFrame, keep: list[Any]) -> list[s
             f"Numbers the rows, so unless it is a time it may only show how they were sorted: {_some(counters)}."
         )
     if table.selected.any():
-        similar = pd.DataFrame(similarity(data), data.columns, data.columns)
-        for name in table.index[table.selected]:
-            if len(close := similar[name].drop(name).loc[lambda r: r >= 0.7].sort_values(ascending=False)):
-                notes.append(f"Can partly stand in for {name}: {_some(close.index)}.")
+        names = list(data.columns)
+        positions = [names.index(name) for name in table.index[table.selected]]
+        for own, similar in zip(positions, similarity(data, positions)):
+            order = np.argsort(-similar, kind="stable")
+            if close := [names[f] for f in order[similar[order] >= 0.7] if f != own]:
+                notes.append(f"Can partly stand in for {names[own]}: {_some(close)}.")
     return notes

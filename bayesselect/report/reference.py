@@ -144,7 +144,7 @@ def _labels(
         classes={f"{response}_dim": labelled} if by_class or cuts else {},
     )
 
-# %% ../../nbs/report/01_reference.ipynb #1784391d
+# %% ../../nbs/report/01_reference.ipynb #b573cb01
 @dataclass(frozen=True, eq=False)
 class Selection:
     "A reference for a table, and its projection."
@@ -185,7 +185,7 @@ def project_table(
             draws.family, np.column_stack([ones, X]), True, terms, y, 0 * ones, ones, draws.coefs, draws.aux
         )
         labels = _labels(encoder, target, reference, classes)
-        projection = ProjectionPredictive.from_regression(reference, labels, seed)
+        projection = ProjectionPredictive.from_regression(reference, labels, seed, show)
         for stop in max(20, len(keep)), "mean":
             projection.project(early_stop=stop, keep=[str(name) for name in keep], progressbar=show)
             if any(good_enough(sub, "mean") for sub in projection):
