@@ -299,6 +299,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                            'bayesselect/comparison/bridge.py'),
                                                'bayesselect.comparison.bridge.bridge': ( 'comparison/bridge.html#bridge',
                                                                                          'bayesselect/comparison/bridge.py'),
+                                               'bayesselect.comparison.bridge.disagreement': ( 'comparison/bridge.html#disagreement',
+                                                                                               'bayesselect/comparison/bridge.py'),
                                                'bayesselect.comparison.bridge.draw_doubts': ( 'comparison/bridge.html#draw_doubts',
                                                                                               'bayesselect/comparison/bridge.py'),
                                                'bayesselect.comparison.bridge.effective_size': ( 'comparison/bridge.html#effective_size',

@@ -150,6 +150,23 @@ def test_too_few_draws_are_marked(regression):
     assert not factor.reliable and "unreliable" in factor.interpretation
 
 
+def test_variational_draws_are_marked():
+    model, exact = known.conjugate()
+    idata = pm.fit(20_000, model=model, progressbar=False, random_seed=0).sample(4000, random_seed=0)
+    with pytest.warns(UserWarning, match="do not follow this model's posterior"):
+        evidence = marginal_likelihood(model, idata, random_seed=0)
+    assert not evidence.reliable and abs(evidence.log_ml - exact) > 3 * evidence.se
+    with pytest.warns(UserWarning, match="do not follow this model's posterior"):
+        assert not savage_dickey(model, idata, "tau", 1.0).reliable
+
+
+def test_a_censored_likelihood_is_no_point_mass_in_the_prior():
+    with pm.Model() as model:
+        pm.Censored("y", pm.Normal.dist(pm.Normal("mu")), lower=1, upper=None, observed=1.0)
+    evidence = marginal_likelihood(model, sample(model), random_seed=0)
+    assert_allclose(evidence.log_ml, stats.norm.logcdf(1, 0, np.sqrt(2)), atol=0.01)
+
+
 def test_draws_and_data_must_match(regression):
     model, idata, _ = regression
     with pytest.raises(ValueError, match="do not belong together.*priors or data differ"):
@@ -167,6 +184,18 @@ def test_draws_and_data_must_match(regression):
     [
         (lambda: pm.Flat("a"), "'a' are flat"),
         (lambda: pm.GaussianRandomWalk("a", init_dist=pm.Flat.dist(), steps=2)[0], "'a' are flat"),
+        (lambda: pm.Censored("a", pm.Normal.dist(), lower=0, upper=None), "'a' have point masses"),
+        (lambda: pm.HurdleGamma("a", 0.5, 2, 1), "'a' have point masses"),
+        (
+            lambda: pm.CAR("a", np.zeros(2), 1 - np.eye(2), 0.5, 1)[0],
+            "'a': PyMC's CAR density lacks a constant",
+        ),
+        (
+            lambda: pm.Simulator(
+                "a", lambda rng, m, size: rng.normal(m, 1, size), pm.Normal("m"), observed=[1.0]
+            )[0],
+            "Simulator",
+        ),
         (lambda: pm.Bernoulli("a", 0.5), "'a' are discrete"),
         (lambda: pm.Potential("pull", -(pm.Normal("a") ** 2)), "'pull'.*assume_normalised"),
         (lambda: pm.CustomDist("a", logp=lambda value: -(value**2)), "'a'.*assume_normalised"),

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['verdict', 'Evidence', 'sampler_doubts', 'bridge_estimate', 'marginal_likelihood']
 
-# %% ../../nbs/comparison/06_evidence.ipynb #80a6e575
+# %% ../../nbs/comparison/06_evidence.ipynb #fe320bbc
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -15,7 +15,7 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 
-from .bridge import Estimate, bridge
+from .bridge import ASTRAY, Estimate, bridge
 from .density import Density, check_against_sampler
 from .models import from_smc, observations
 from .priors import check_proper, prior_points, restricted
@@ -72,7 +72,7 @@ def bridge_estimate(density: Density, idata: xr.DataTree, seed: int) -> Estimate
         doubts=raw.doubts + sampler_doubts(idata),
     )
 
-# %% ../../nbs/comparison/06_evidence.ipynb #bc91a239
+# %% ../../nbs/comparison/06_evidence.ipynb #102a876d
 def _smc_estimate(density: Density, idata: xr.DataTree | None, seed: int) -> Estimate:
     starts = density.pymc.rvs_to_initial_values
     started = [rv.name for rv, value in starts.items() if value is not None and str(value) != "prior"]
@@ -84,13 +84,17 @@ def _smc_estimate(density: Density, idata: xr.DataTree | None, seed: int) -> Est
             'its estimate is biased. Use method="bridge" on these draws, or leave out idata to run SMC from the prior.'
         )
     pooled = pool_chains(chain_estimates(idata))
-    if density.points(idata).shape[1] < 100 or (check := bridge_estimate(density, idata, seed)).doubts:
+    if density.points(idata).shape[1] < 100:
+        return pooled
+    if set((check := bridge_estimate(density, idata, seed)).doubts) - {ASTRAY}:
         return pooled
     gap = abs(pooled.value - check.value)
     doubts = (f"bridge sampling on the same draws gives {check.value:.2f}",) * bool(
         gap > max(0.5, 3 * pooled.se)
     )
-    return replace(pooled, se=float(np.maximum(pooled.se, gap / 2)), doubts=pooled.doubts + doubts)
+    return replace(
+        pooled, se=float(np.maximum(pooled.se, gap / 2)), doubts=pooled.doubts + check.doubts + doubts
+    )
 
 # %% ../../nbs/comparison/06_evidence.ipynb #13481f01
 def marginal_likelihood(

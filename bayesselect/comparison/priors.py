@@ -18,7 +18,25 @@ from pytensor.graph import ancestors
 from .density import Density
 from ..core.checks import Array, as_names, listing
 
-# %% ../../nbs/comparison/03_priors.ipynb #8e6aea68
+# %% ../../nbs/comparison/03_priors.ipynb #9aa8b262
+_UNUSABLE = {
+    (
+        "FlatRV",
+        "HalfFlatRV",
+        "ICARRV",
+    ): "are flat or improper, so there is no evidence. Give them proper priors.",
+    (
+        "CensoredRV",
+        "_HurdleRV",
+        "DiracDeltaRV",
+    ): "have point masses. Compare a model at the point with one off it.",
+}
+_UNNORMALISED = {
+    "CARRV": "PyMC's CAR density lacks a constant. Write it as pm.MvNormal with the precision tau * (D - alpha * W).",
+    "SimulatorRV": "a Simulator has no normalised likelihood, so there is no evidence.",
+}
+
+
 def check_proper(
     model: pm.Model,
     assume_normalised: Sequence[str] = (),
@@ -29,15 +47,15 @@ def check_proper(
     if unknown := [name for name in trusted if name not in model.named_vars]:
         raise ValueError(f"assume_normalised names {listing(unknown)}, which the model does not have.")
     relevant = [rv for rv in model.free_RVs if about is None or rv in ancestors([about])]
-    for rv in relevant:
-        own = ancestors([rv], blockers=[other for other in model.free_RVs if other is not rv])
-        kinds[rv.name] = {
-            type(v.owner.op).__name__ for v in own if v.owner and (v is rv or v not in model.free_RVs)
-        }
-    if improper := [name for name, ops in kinds.items() if ops & {"FlatRV", "HalfFlatRV", "ICARRV"}]:
-        raise ValueError(
-            f"The priors of {listing(improper)} are flat or improper, so there is no evidence. Give them proper priors."
-        )
+    for rv in [*relevant, *(model.observed_RVs if about is None else ())]:
+        others = {other for other in model.basic_RVs if other is not rv}
+        ops = {type(v.owner.op) for v in ancestors([rv], blockers=others) if v.owner and v not in others}
+        kinds[rv.name] = {base.__name__ for op in ops for base in op.__mro__}
+        for kind in kinds[rv.name] & set(_UNNORMALISED):
+            raise ValueError(f"{rv.name!r}: {_UNNORMALISED[kind]}")
+    for unusable, fault in _UNUSABLE.items():
+        if names := [rv.name for rv in relevant if kinds[rv.name] & set(unusable)]:
+            raise ValueError(f"The priors of {listing(names)} {fault}")
     if discrete := [rv.name for rv in model.discrete_value_vars]:
         raise ValueError(
             f"The parameters {listing(discrete)} are discrete. Sum them out of the model, as with pm.Mixture."

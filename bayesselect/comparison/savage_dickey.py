@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['marginal_density', 'counted_density', 'savage_dickey']
 
-# %% ../../nbs/comparison/08_savage_dickey.ipynb #beaf504e
+# %% ../../nbs/comparison/08_savage_dickey.ipynb #25615729
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -17,7 +17,7 @@ from pytensor.graph import ancestors
 from scipy import stats
 
 from .bayes_factor import BayesFactor
-from .bridge import Estimate, draw_doubts, effective_size, mean_of
+from .bridge import ASTRAY, Estimate, bridge, draw_doubts, effective_size, mean_of
 from .density import Density, check_against_sampler
 from .evidence import sampler_doubts
 from .models import observations, sampled_draws
@@ -116,7 +116,7 @@ def _densities(
         )
     return exact, marginal_density(density, points, values, slot, at[0])
 
-# %% ../../nbs/comparison/08_savage_dickey.ipynb #64e67111
+# %% ../../nbs/comparison/08_savage_dickey.ipynb #236f8964
 def savage_dickey(
     model: Any,  # A PyMC or Bambi model
     idata: xr.DataTree,
@@ -145,6 +145,9 @@ def savage_dickey(
         )
     points = density.points(idata)
     doubts = draw_doubts(points) + sampler_doubts(idata)
+    if points.shape[2] <= 200:  # Past that, the bridge's test costs more than the ratio
+        found = bridge(density, points, density(points), np.random.default_rng(seed))
+        doubts += (ASTRAY,) * (ASTRAY in found.doubts)
     if pymc[var_name] in pymc.free_RVs:
         prior, after = _densities(density, idata, points, var_name, null, seed)
     elif (
