@@ -361,6 +361,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                         'bayesselect/comparison/models.py'),
                                                'bayesselect.comparison.models.check_same_data': ( 'comparison/models.html#check_same_data',
                                                                                                   'bayesselect/comparison/models.py'),
+                                               'bayesselect.comparison.models.data_of': ( 'comparison/models.html#data_of',
+                                                                                          'bayesselect/comparison/models.py'),
                                                'bayesselect.comparison.models.from_smc': ( 'comparison/models.html#from_smc',
                                                                                            'bayesselect/comparison/models.py'),
                                                'bayesselect.comparison.models.observations': ( 'comparison/models.html#observations',

@@ -44,6 +44,13 @@ def test_table_agrees_with_arviz(fits, table):
     assert table.note.iloc[1] == "elpd gap is noise" and table.note[ODD] == "" and table.reliable.all()
 
 
+@pytest.mark.parametrize("response", ["weighted(y, w)", "censored(y, status)"])
+def test_weights_and_censoring_are_part_of_the_data(fits, response):
+    model = bmb.Model(f"{response} ~ x1", simulated(60).assign(w=[1, 2] * 30, status=["none", "right"] * 30))
+    with pytest.raises(ValueError, match="weights or censoring differ"):
+        compare_models({"plain": fits[ODD], "other": (model, quiet_fit(model, draws=50, tune=50, chains=1))})
+
+
 def test_the_unreliable_mark_reaches_table_and_plot(fits):
     model, idata = fits["true"]
     with pytest.warns(UserWarning, match="'short'.*unreliable"):

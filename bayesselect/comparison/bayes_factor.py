@@ -54,7 +54,7 @@ class BayesFactor:
         factor = f"log10 Bayes factor of {' against '.join(self.names)}: {self.log10_bf:.3f} ± {self.se / np.log(10):.2g}"
         return f"{factor}.\n{self.interpretation}. {verdict(self.doubts)}"
 
-# %% ../../nbs/comparison/07_bayes_factor.ipynb #2c7e82da
+# %% ../../nbs/comparison/07_bayes_factor.ipynb #14ee2477
 def bayes_factor(evidence_a: Evidence, evidence_b: Evidence) -> BayesFactor:
     "How much better the first model predicted the data than the second."
     a, b = evidence_a, evidence_b
@@ -66,7 +66,7 @@ def bayes_factor(evidence_a: Evidence, evidence_b: Evidence) -> BayesFactor:
         else ("the first model", "the second model")
     )
     if a.observed is not None and b.observed is not None:  # The order of the rows does not matter to evidence
-        check_same_data({names[0]: np.sort(a.observed), names[1]: np.sort(b.observed)})
+        check_same_data({names[0]: np.sort(a.observed, axis=0), names[1]: np.sort(b.observed, axis=0)})
     doubts = tuple(
         f"in {name}, {doubt}" for name, evidence in zip(names, (a, b)) for doubt in evidence.doubts
     )

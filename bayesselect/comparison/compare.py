@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['compare_models']
 
-# %% ../../nbs/comparison/10_compare.ipynb #afe8c029
+# %% ../../nbs/comparison/10_compare.ipynb #0a97eb8b
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -17,7 +17,7 @@ from scipy import special
 from .density import Density
 from .evidence import bridge_estimate
 from .loo import leave_one_out, log_likelihood, stacking_weights
-from .models import check_same_data, observations
+from .models import check_same_data, data_of
 from .priors import check_proper
 from ..core.checks import Array, Seed, as_numbers, as_seed, listing
 from ..core.draws import posterior_of
@@ -45,7 +45,7 @@ def _notes(table: pd.DataFrame) -> list[str]:
         flags["evidence unreliable"] = ~table.reliable
     return ["; ".join(note for note, rows in flags.items() if rows.iloc[row]) for row in range(len(table))]
 
-# %% ../../nbs/comparison/10_compare.ipynb #e1261729
+# %% ../../nbs/comparison/10_compare.ipynb #77f38e2f
 def compare_models(
     models: Mapping[str, tuple[Any, Any]],  # By name, a PyMC or Bambi model and its draws
     *,
@@ -66,9 +66,7 @@ def compare_models(
     for name, (model, idata) in models.items():
         posterior_of(idata)
         densities[name] = density = Density(model, progressbar)
-        data[name] = np.concatenate(
-            [[], *(values.ravel() for values in observations(density.pymc, idata).values())]
-        )
+        data[name] = data_of(density.model, idata)
         try:
             if evidence:
                 check_proper(density.pymc)

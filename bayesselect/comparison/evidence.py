@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['verdict', 'Evidence', 'sampler_doubts', 'bridge_estimate', 'marginal_likelihood']
 
-# %% ../../nbs/comparison/06_evidence.ipynb #fe320bbc
+# %% ../../nbs/comparison/06_evidence.ipynb #4a2b31dc
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -17,7 +17,7 @@ import xarray as xr
 
 from .bridge import ASTRAY, Estimate, bridge
 from .density import Density, check_against_sampler
-from .models import from_smc, observations
+from .models import data_of, from_smc
 from .priors import check_proper, prior_points, restricted
 from .smc import chain_estimates, pool_chains, run_smc
 from ..core.checks import Array, Seed, as_seed, check_option, listing
@@ -96,7 +96,7 @@ def _smc_estimate(density: Density, idata: xr.DataTree | None, seed: int) -> Est
         pooled, se=float(np.maximum(pooled.se, gap / 2)), doubts=pooled.doubts + check.doubts + doubts
     )
 
-# %% ../../nbs/comparison/06_evidence.ipynb #13481f01
+# %% ../../nbs/comparison/06_evidence.ipynb #e19dda2a
 def marginal_likelihood(
     model: Any,  # A continuous PyMC or Bambi model with proper priors
     idata: xr.DataTree | None = None,  # Its draws, from any sampler. Without them, we sample
@@ -115,9 +115,7 @@ def marginal_likelihood(
     check_proper(density.pymc, assume_normalised)
     if restricted(density):
         prior_points(density, 2, seed)  # Refuses a prior that cannot be normalised, before any sampling
-    observed = np.concatenate(
-        [[], *(values.ravel() for values in observations(density.pymc, idata).values())]
-    )
+    observed = data_of(density.model, idata)
     if method == "smc":
         estimate = _smc_estimate(density, idata, seed)
     else:
