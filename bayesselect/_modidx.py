@@ -1255,6 +1255,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                          'bayesselect.report.page.page': ('report/page.html#page', 'bayesselect/report/page.py')},
             'bayesselect.report.reference': { 'bayesselect.report.reference.Selection': ( 'report/reference.html#selection',
                                                                                           'bayesselect/report/reference.py'),
+                                              'bayesselect.report.reference._copies': ( 'report/reference.html#_copies',
+                                                                                        'bayesselect/report/reference.py'),
                                               'bayesselect.report.reference._horseshoe': ( 'report/reference.html#_horseshoe',
                                                                                            'bayesselect/report/reference.py'),
                                               'bayesselect.report.reference._labels': ( 'report/reference.html#_labels',

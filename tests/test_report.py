@@ -152,6 +152,15 @@ def test_other_families_use_a_horseshoe(family):
     report.plot()
 
 
+@pytest.mark.slow
+def test_a_copy_of_a_binary_target_is_the_only_message(caplog):
+    data = simulated().assign(y=lambda d: d.y > 0, outcome=lambda d: d.y.map({True: "good", False: "bad"}))
+    caplog.set_level("INFO", "bambi")
+    with pytest.warns(UserWarning, match=r"'outcome\[good\]' fit y exactly"):
+        assert select(data, "y", progressbar=False).selected == ["outcome"]
+    assert "Modeling" not in caplog.text
+
+
 def test_selector_in_a_pipeline():
     X = simulated()
     y = X.pop("y")

@@ -15,17 +15,20 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-# %% ../../nbs/core/19_sampling.ipynb #8f9abd48
+# %% ../../nbs/core/19_sampling.ipynb #28cfd818
 @contextmanager
 def quiet() -> Iterator[None]:
     "Hold back PyMC's and Bambi's routine messages and deprecation notices. Real warnings still show."
-    levels = {logger: logger.level for logger in map(logging.getLogger, ["pymc", "__bambi__"])}
+    levels = {logger: logger.level for logger in map(logging.getLogger, ["pymc", "bambi"])}
     try:
         for logger in levels:
             logger.setLevel(logging.WARNING)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", FutureWarning)
             warnings.simplefilter("ignore", DeprecationWarning)
+            warnings.filterwarnings(
+                "ignore", "overflow", module="pymc.step_methods"
+            )  # A rejected step in tuning
             yield
     finally:
         for logger, level in levels.items():

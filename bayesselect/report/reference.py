@@ -75,7 +75,7 @@ def read_target(column: pd.Series, family: str | None) -> tuple[str, Array, list
         )
     return family, y, None
 
-# %% ../../nbs/report/01_reference.ipynb #1b6dba05
+# %% ../../nbs/report/01_reference.ipynb #79647110
 def _horseshoe(X: Array, y: Array, family: str, seed: int, show: bool) -> tuple[Regression, list[str]]:
     import bambi  # Slow to load, and a continuous target does without
 
@@ -109,6 +109,13 @@ def _horseshoe(X: Array, y: Array, family: str, seed: int, show: bool) -> tuple[
         f"UNRELIABLE: in the horseshoe reference, {fault}." if fault else "The horseshoe reference converged."
     )
     return replace(fit, coefs=coefs), [verdict]
+
+
+def _copies(X: Array, y: Array, names: list[str]) -> list[str]:
+    "A note on columns that are the response in other units. The model average makes its own."
+    varies = np.flatnonzero(np.ptp(X, axis=0) > 0)
+    same = [names[j] for j in varies if abs(np.corrcoef(X[:, j], y)[0, 1]) > 1 - 1e-12]
+    return [f"Columns {listing(same)} fit y exactly. Is y among them?"] * bool(same)
 
 # %% ../../nbs/report/01_reference.ipynb #83f69e9c
 def _labels(
@@ -144,7 +151,7 @@ def _labels(
         classes={f"{response}_dim": labelled} if by_class or cuts else {},
     )
 
-# %% ../../nbs/report/01_reference.ipynb #b573cb01
+# %% ../../nbs/report/01_reference.ipynb #5eeb844c
 @dataclass(frozen=True, eq=False)
 class Selection:
     "A reference for a table, and its projection."
@@ -181,6 +188,7 @@ def project_table(
             draws, notes = averaging._predictive(4000), averaging.notes_
         else:
             draws, notes = _horseshoe(X, y, family, seed, show)  # type: ignore[assignment]
+            notes += _copies(X, y, encoder.column_names)
         reference = Regression(
             draws.family, np.column_stack([ones, X]), True, terms, y, 0 * ones, ones, draws.coefs, draws.aux
         )
