@@ -22,7 +22,7 @@ from .metrics import Metric, direction, read_metrics
 from .models import DRAWS, Model, infer_classes
 from .uncertainty import Tally
 
-# %% ../../nbs/importance/06_experiment.ipynb #2ae187cb
+# %% ../../nbs/importance/06_experiment.ipynb #ab11ff01
 CELLS = 2**20
 type Piece = tuple[slice, dict[Any, Any]]  # Rows of the data, with new values for some columns
 
@@ -42,10 +42,10 @@ class Stacker:
     "Builds tables from pieces of one table."
 
     def __init__(self, table: pd.DataFrame) -> None:
-        self.names, self.columns = (
-            table.columns,
-            {name: plain_values(column) for name, column in table.items()},
-        )
+        self.columns = {name: plain_values(column) for name, column in table.items()}
+        self.places = {name: place for place, name in enumerate(self.columns)}
+        # Models read the names on every call, and Arrow strings are slow to read.
+        self.names = table.columns.astype(object) if table.columns.dtype == "str" else table.columns
         kinds = {values.dtype for values in self.columns.values()}
         self.uniform = (
             kinds.pop()
@@ -60,9 +60,7 @@ class Stacker:
             for rows, new in pieces:
                 for name, values in new.items():
                     if name in self.columns:
-                        stacked[self.names.get_loc(name), start : start + rows.stop - rows.start] = values[
-                            rows
-                        ]
+                        stacked[self.places[name], start : start + rows.stop - rows.start] = values[rows]
                 start += rows.stop - rows.start
             return pd.DataFrame(stacked.T, columns=self.names, copy=False)
         columns = {}

@@ -65,7 +65,7 @@ def _in_turn(run: Callable, tasks: list[Any], n_jobs: int | None) -> Iterator[An
         n_jobs = n_jobs if (time.perf_counter() - start) * len(tasks) > 0.1 else 1
     yield from spread(run, tasks, n_jobs, prefer="threads")
 
-# %% ../../nbs/importance/08_permutation.ipynb #e089dbfa
+# %% ../../nbs/importance/08_permutation.ipynb #ba6e2a3d
 class PermutationImportance(Summarised):
     "How much each feature, or cluster of features, matters to a model's predictions."
 
@@ -77,9 +77,7 @@ class PermutationImportance(Summarised):
         model: Any,  # An estimator, a Keras model, a forest, a function, a submodel or `(bambi_model, idata)`
         metrics: Any,  # Scorer names, scorers, Keras metrics, functions of (y, prediction) or "log_score"
         n_repeats: int = 10,
-        feature_clusters: Mapping[str, Sequence[Any]]
-        | str
-        | None = None,  # Features to permute together, or "auto"
+        feature_clusters: Mapping | str | None = None,  # Features to permute together, by name, or "auto"
         tfdf: bool = False,  # Whether the model is from TensorFlow Decision Forests
         *,
         conditional: bool = False,  # Permute only what the other features cannot explain

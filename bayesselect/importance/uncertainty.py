@@ -15,7 +15,7 @@ import numpy as np
 from ..core.checks import Array
 from .metrics import Metric
 
-# %% ../../nbs/importance/05_uncertainty.ipynb #667babf6
+# %% ../../nbs/importance/05_uncertainty.ipynb #f0a2dae4
 GROUPS = 20
 
 
@@ -52,7 +52,8 @@ class Tally:
     def add(self, prediction: Array, donors: Array) -> None:
         "Count one repeat."
         if self.metric.by_row and self.terms is not None:
-            change = self.scaled * (self.metric.by_row(self.y, prediction, self.scaled) - self.terms)
+            change = self.metric.by_row(self.y, prediction, self.scaled) - self.terms
+            change = change if self.weights is None else self.scaled * change
             self._effects += change + np.bincount(donors, change, len(change))
             self._shares += 1 if self.weights is None else np.bincount(donors, self.scaled, len(change))
             self.changes.append(float(change.sum()) / len(change))
