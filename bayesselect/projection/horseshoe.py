@@ -47,11 +47,10 @@ def _coefficient(name: str, shared: Any, columns: slice, dims: Any = (), **_: An
     shape = [len(pm.modelcontext(None).coords[dim] or ()) for dim in dims or ()]
     return pm.Deterministic(name, shared()[columns].reshape(shape), dims=dims or None)
 
-# %% ../../nbs/projection/17_horseshoe.ipynb #bbccfc1f
+# %% ../../nbs/projection/17_horseshoe.ipynb #f499783f
 def horseshoe_priors(
     model: bmb.Model,  # It is only read
-    expected_terms: float
-    | None = None,  # How many terms you expect to matter; by default a third, and at most 10
+    expected_terms: float | None = None,  # Terms that you expect to matter; by default a third, up to 10
     *,
     slab_scale: float = 2,  # A large effect of one deviation in a column: in deviations of y, or on a log or logit scale
 ) -> dict[str, bmb.Prior]:  # For `bambi.Model(..., priors=)` or `model.set_priors`

@@ -67,14 +67,15 @@ class ReferenceModel:
     def size(self) -> int:
         return len(self.term_names)
 
-# %% ../../nbs/projection/15_selection.ipynb #3a6fec1f
+# %% ../../nbs/projection/15_selection.ipynb #0f22ff38
 def _refit_draws(
     design: tuple[Regression, Labels], refit: Callable, train: Array, seed: int
 ) -> tuple[Regression, None]:
+    "A reference that came as draws is refitted by the analyst's own function."
     linear_predictor, aux = refit(train)
     return with_predictor(*design, linear_predictor, aux or {})[0], None
 
-# %% ../../nbs/projection/15_selection.ipynb #8fda3cbc
+# %% ../../nbs/projection/15_selection.ipynb #77881a84
 class ProjectionPredictive(Summarised):
     "Projection predictive selection from a fitted Bambi model."
 
@@ -96,8 +97,7 @@ class ProjectionPredictive(Summarised):
         aux: Mapping[str, Any] | None = None,  # Draws of each auxiliary parameter, such as `{"sigma": ...}`
         *,
         link: str | None = None,
-        refit: Callable[[Array], tuple[Any, Any]]
-        | None = None,  # For K-fold: from training positions to those two, for all rows
+        refit: Callable | None = None,  # For K-fold: from training positions to those two, for all rows
         rng: Seed = 456,
     ) -> Self:
         "Selection from any reference, given its draws."
