@@ -73,6 +73,12 @@ def test_importance_does_not_depend_on_a_variables_place_in_a_wide_table():
     assert table.importance.drop(real.index).abs().max() < 0.01
 
 
+def test_diagnostics_advise_no_argument_that_select_lacks():
+    report = select(simulated().assign(y=lambda d: d.y.mask(d.index == 7, 60)), "y")
+    assert "rows (7)" in repr(report) and "project(" not in repr(report)
+    assert "project(cv=10)" in repr(report.projection)
+
+
 def test_a_selected_row_number_is_pointed_out():
     data = simulated().sort_values("y").assign(case=range(1, 121))
     assert "how they were sorted: case." in repr(select(data, "y"))

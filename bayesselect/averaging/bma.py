@@ -60,7 +60,7 @@ def mixture_quantile(means: Array, sigma: Array, prob: float) -> Array:
             break
     return x
 
-# %% ../../nbs/averaging/09_bma.ipynb #4ab6c1f8
+# %% ../../nbs/averaging/09_bma.ipynb #85001faf
 class BayesianModelAveraging(RegressorMixin, BaseEstimator):
     "Linear regression, averaged over every subset of the features."
 
@@ -232,7 +232,7 @@ class BayesianModelAveraging(RegressorMixin, BaseEstimator):
     def _posterior(
         self, design: Design, prior: CoefficientPrior, log_prior: Array, seed: int
     ) -> tuple[Enumeration | Sampling, list[str]]:
-        cost, notes = work(design.widths, design.largest_k - design.room), list(design.notes)
+        cost, notes = work(design.widths, design.kept), list(design.notes)
         if len(design.columns) > MAX_SIZE:  # The walk's memory grows with the square of the columns
             cost = np.inf
         if self.method == "enumerate" and cost > 1.1 * 2**36:

@@ -31,7 +31,7 @@ def independent(columns: Array) -> Array:
             basis[:, known.shape[1]], found[j] = rest / np.linalg.norm(rest), True
     return found
 
-# %% ../../nbs/averaging/08_design.ipynb #aa13e783
+# %% ../../nbs/averaging/08_design.ipynb #8ac02437
 class Design:
     "y and the columns as unit vectors, in the order that the kernels want."
 
@@ -76,7 +76,7 @@ class Design:
         self.columns = np.append(free[np.argsort(widths[owner[free]], kind="stable")], held)
         self.rows, self.total = data[:, np.append(0, 1 + self.columns)], len(owner)
         self.largest_k = min(len(self.columns), MAX_SIZE, max(len(data) - 2, 1), max(int(self.n) - 2, 1))
-        self.room = self.largest_k - len(held)  # For free columns
+        self.kept, self.room = len(held), self.largest_k - len(held)  # Kept columns, and room for free ones
         if self.room < 0:
             raise ValueError(
                 f"keep holds {len(held)} columns, but a model can have only {self.largest_k}. Keep fewer."

@@ -95,7 +95,7 @@ def disagreement(log_ratios: Sequence[Array], log_terms: Sequence[Array]) -> flo
         variance += influence.var() / effective_size(influence)
     return float(abs(means[0] - means[1]) / np.sqrt(variance + 1e-12))
 
-# %% ../../nbs/comparison/04_bridge.ipynb #3f8f7ce8
+# %% ../../nbs/comparison/04_bridge.ipynb #85aef903
 def bridge(
     log_density: Callable[[Array], Array],
     points: Array,  # Posterior draws, as (chain, draw, dimension)
@@ -131,10 +131,11 @@ def bridge(
     log_z = optimize.brentq(
         imbalance, min(posterior.min(), ratios.max()) - 50, max(posterior.max(), ratios.max()) + 50
     )
-    left, right = mean_of(terms(log_z)[0], independent=True), mean_of(terms(log_z)[1])
+    sides = terms(log_z)
+    left, right = mean_of(sides[0], independent=True), mean_of(sides[1])
     se = float(np.hypot(left.se, right.se))
     doubts += (left.doubts or right.doubts) + (
         f"the error, {se:.2f}, is too large to be accurate itself",
     ) * (se > 0.2)
-    doubts += (ASTRAY,) * (disagreement((ratios - log_z, posterior - log_z), terms(log_z)) > 4.5)
+    doubts += (ASTRAY,) * (disagreement((ratios - log_z, posterior - log_z), sides) > 4.5)
     return Estimate(float(log_z), se, doubts, max(left.pareto_k, right.pareto_k))

@@ -96,7 +96,7 @@ def _smc_estimate(density: Density, idata: xr.DataTree | None, seed: int) -> Est
         pooled, se=float(np.maximum(pooled.se, gap / 2)), doubts=pooled.doubts + check.doubts + doubts
     )
 
-# %% ../../nbs/comparison/06_evidence.ipynb #e19dda2a
+# %% ../../nbs/comparison/06_evidence.ipynb #df309860
 def marginal_likelihood(
     model: Any,  # A continuous PyMC or Bambi model with proper priors
     idata: xr.DataTree | None = None,  # Its draws, from any sampler. Without them, we sample
@@ -113,13 +113,13 @@ def marginal_likelihood(
         posterior_of(idata)
     density, seed = Density(model, progressbar), as_seed(random_seed)
     check_proper(density.pymc, assume_normalised)
-    if restricted(density):
-        prior_points(density, 2, seed)  # Refuses a prior that cannot be normalised, before any sampling
     observed = data_of(density.model, idata)
     if method == "smc":
         estimate = _smc_estimate(density, idata, seed)
     else:
         if idata is None:
+            if restricted(density):
+                prior_points(density, 2, seed)  # Refuses a prior that cannot be normalised, before sampling
             with quiet(), repeatable():
                 options = {"cores": 1, "progressbar": progressbar, "compute_convergence_checks": False}
                 idata = pm.sample(2000, model=density.pymc, chains=4, random_seed=seed, **options)

@@ -18,19 +18,8 @@ from pytensor.graph import ancestors
 from .density import Density
 from ..core.checks import Array, as_names, listing
 
-# %% ../../nbs/comparison/03_priors.ipynb #9aa8b262
-_UNUSABLE = {
-    (
-        "FlatRV",
-        "HalfFlatRV",
-        "ICARRV",
-    ): "are flat or improper, so there is no evidence. Give them proper priors.",
-    (
-        "CensoredRV",
-        "_HurdleRV",
-        "DiracDeltaRV",
-    ): "have point masses. Compare a model at the point with one off it.",
-}
+# %% ../../nbs/comparison/03_priors.ipynb #8f6432b3
+_IMPROPER, _POINT_MASS = {"FlatRV", "HalfFlatRV", "ICARRV"}, {"CensoredRV", "_HurdleRV", "DiracDeltaRV"}
 _UNNORMALISED = {
     "CARRV": "PyMC's CAR density lacks a constant. Write it as pm.MvNormal with the precision tau * (D - alpha * W).",
     "SimulatorRV": "a Simulator has no normalised likelihood, so there is no evidence.",
@@ -53,9 +42,14 @@ def check_proper(
         kinds[rv.name] = {base.__name__ for op in ops for base in op.__mro__}
         for kind in kinds[rv.name] & set(_UNNORMALISED):
             raise ValueError(f"{rv.name!r}: {_UNNORMALISED[kind]}")
-    for unusable, fault in _UNUSABLE.items():
-        if names := [rv.name for rv in relevant if kinds[rv.name] & set(unusable)]:
-            raise ValueError(f"The priors of {listing(names)} {fault}")
+    if improper := [rv.name for rv in relevant if kinds[rv.name] & _IMPROPER]:
+        raise ValueError(
+            f"The priors of {listing(improper)} are flat or improper, so there is no evidence. Give them proper priors."
+        )
+    if mixed := [rv.name for rv in relevant if kinds[rv.name] & _POINT_MASS]:
+        raise ValueError(
+            f"The priors of {listing(mixed)} have point masses. Compare a model at the point with one off it."
+        )
     if discrete := [rv.name for rv in model.discrete_value_vars]:
         raise ValueError(
             f"The parameters {listing(discrete)} are discrete. Sum them out of the model, as with pm.Mixture."

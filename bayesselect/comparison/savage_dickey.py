@@ -81,12 +81,12 @@ def counted_density(draws: Array, at: float) -> Estimate:
         doubts,
     )
 
-# %% ../../nbs/comparison/08_savage_dickey.ipynb #c52a7a2c
+# %% ../../nbs/comparison/08_savage_dickey.ipynb #a57e3cf7
 def _densities(
-    density: Density, idata: xr.DataTree, points: Array, name: str, value: Array, seed: int
+    density: Density, idata: xr.DataTree, points: Array, values: Array, name: str, value: Array, seed: int
 ) -> tuple[Estimate, Estimate]:
     "The log prior and posterior densities of a free variable, both on the unconstrained scale."
-    rvs, values = density.pymc.free_RVs, density(points)
+    rvs = density.pymc.free_RVs
     check_against_sampler(values, idata)
     index = rvs.index(density.pymc[name])
     slot, shape = density.slots[index], density.natural_shapes[index]
@@ -116,14 +116,14 @@ def _densities(
         )
     return exact, marginal_density(density, points, values, slot, at[0])
 
-# %% ../../nbs/comparison/08_savage_dickey.ipynb #236f8964
+# %% ../../nbs/comparison/08_savage_dickey.ipynb #6d3f0263
 def savage_dickey(
     model: Any,  # A PyMC or Bambi model
     idata: xr.DataTree,
     var_name: str,  # A parameter, whose entries are tested together, or a scalar `Deterministic`
     value: Any = 0,
     *,
-    random_seed: Seed = 0,  # Used only if the prior density has to be simulated
+    random_seed: Seed = 0,  # For the test of the draws, and a prior density that has to be simulated
     progressbar: bool = True,
 ) -> BayesFactor:
     "The Bayes factor of `var_name` being free against its being equal to `value`."
@@ -144,12 +144,9 @@ def savage_dickey(
             f"The prior of {var_name!r} is on a centred or constrained scale. Fit the null model, and use bayes_factor."
         )
     points = density.points(idata)
-    doubts = draw_doubts(points) + sampler_doubts(idata)
-    if points.shape[2] <= 200:  # Past that, the bridge's test costs more than the ratio
-        found = bridge(density, points, density(points), np.random.default_rng(seed))
-        doubts += (ASTRAY,) * (ASTRAY in found.doubts)
+    doubts, values = draw_doubts(points) + sampler_doubts(idata), density(points)
     if pymc[var_name] in pymc.free_RVs:
-        prior, after = _densities(density, idata, points, var_name, null, seed)
+        prior, after = _densities(density, idata, points, values, var_name, null, seed)
     elif (
         var_name in posterior and posterior[var_name].ndim == 2 and null.size == 1 and not restricted(density)
     ):
@@ -159,6 +156,9 @@ def savage_dickey(
         raise ValueError(
             f"{var_name!r} is derived, and can be tested only as one stored number under untransformed priors."
         )
+    if points.shape[2] <= 200:  # Past that, the bridge's test costs more than the ratio
+        found = bridge(density, points, values, np.random.default_rng(seed))
+        doubts += (ASTRAY,) * (ASTRAY in found.doubts)
     doubts += tuple(
         f"in the {side}, {doubt}"
         for side, part in [("prior", prior), ("posterior", after)]

@@ -131,9 +131,8 @@ def _variable(name: str, *coords: dict[str, Any]) -> Variable:
     merged = {dim: np.asarray(levels) for part in coords for dim, levels in part.items()}
     return Variable(name, merged, tuple(sorted(merged, key=lambda dim: dim.endswith("__factor_dim"))))
 
-# %% ../../nbs/core/15_adapter.ipynb #88856339
-def read_design(model: Any) -> tuple[Regression, Labels]:
-    "A model's rows, columns and names, with no draws yet."
+# %% ../../nbs/core/15_adapter.ipynb #aa7a0113
+def _read(model: Any) -> tuple[Regression, Labels, list[_Part]]:
     family, parent, response = family_of(model), parent_of(model), model.response_term
     data, name = parent.design.data.copy(), public_name(response)
     values = np.asarray(response.data).reshape(len(data), -1)
@@ -164,7 +163,7 @@ def read_design(model: Any) -> tuple[Regression, Labels]:
             )
     cuts = {"threshold_dim": np.arange(len(response.levels) - 1)} if family.name == "cumulative" else {}
     sources, left = tuple(part.term.term for part in parts), response.term.components[0]
-    return fit, Labels(
+    labels = Labels(
         response=name,
         parent=parent.alias or model.family.likelihood.parent,
         intercept=parent.intercept_term and _variable(public_name(parent.intercept_term), by_class),
@@ -176,8 +175,14 @@ def read_design(model: Any) -> tuple[Regression, Labels]:
         scales=scales,
         classes={f"{name}_dim": np.asarray(response.levels)} if by_class or cuts else {},
     )
+    return fit, labels, parts
 
-# %% ../../nbs/core/15_adapter.ipynb #e4a01e57
+
+def read_design(model: Any) -> tuple[Regression, Labels]:
+    "A model's rows, columns and names, with no draws yet."
+    return _read(model)[:2]
+
+# %% ../../nbs/core/15_adapter.ipynb #2224fc1e
 def with_aux(fit: Regression, labels: Labels, values: list[Array]) -> tuple[Array, Array | None]:
     "Auxiliary parameters on the unconstrained scale, with the intercept if it is among them."
     with np.errstate(all="ignore"):
@@ -196,15 +201,13 @@ def read_bambi(
     idata: xr.DataTree,  # The result of fitting it
 ) -> tuple[Regression, Labels]:
     "The rows, columns and draws that the fit used, with their names."
-    (fit, labels), parent, posterior = read_design(model), parent_of(model), posterior_of(idata)
+    (fit, labels, parts), posterior = _read(model), posterior_of(idata)
     predictors, total = len(fit.coefs), posterior.sizes["chain"] * posterior.sizes["draw"]
     fit = replace(fit, coefs=np.zeros((predictors, total, fit.X.shape[1])))
 
     def read(variable: Variable, prior: Any = None) -> tuple[Variable, Array]:
         if isinstance(prior, int | float | np.ndarray):
-            return variable, np.broadcast_to(
-                prior, (total, int(np.prod([len(c) for c in variable.coords.values()])))
-            ) * 1.0
+            return variable, np.broadcast_to(prior, (total, variable.size)) * 1.0
         return read_variable(posterior, variable)
 
     def by_predictor(draws: Array) -> Array:
@@ -214,7 +217,7 @@ def read_bambi(
     if intercept:
         intercept, draws = read(intercept)
         fit.coefs[..., :1] = by_predictor(draws)
-    for t, part in enumerate(_parts(parent, parent.design.data)):
+    for t, part in enumerate(parts):
         variable, draws = read(labels.terms[t])
         variables.append(variable)
         fit.coefs[..., fit.terms[t].columns] = by_predictor(draws)

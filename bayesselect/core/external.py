@@ -39,7 +39,7 @@ def _predictor(values: Any, rows: int, predictors: int, by_class: bool) -> tuple
         raise ValueError("linear_predictor holds NaN or infinity. Check the reference's draws.")
     return eta.reshape(-1, rows, predictors).transpose(2, 0, 1), len(eta) if eta.ndim == 4 else 1
 
-# %% ../../nbs/core/17_external.ipynb #9cfd8423
+# %% ../../nbs/core/17_external.ipynb #a1a5d9c7
 def with_predictor(
     design: Regression,  # From `read_design`
     labels: Labels,
@@ -58,10 +58,7 @@ def with_predictor(
     total = eta.shape[1]
 
     def read(variable: Any) -> Array:
-        values, width = (
-            _draws_first(aux[variable.name]),
-            int(np.prod([len(c) for c in variable.coords.values()])),
-        )
+        values, width = _draws_first(aux[variable.name]), variable.size
         if values.size not in (width, total * width):
             raise ValueError(
                 f"{variable.name!r} has {values.size} values, but there are {total} draws of {width} each."
@@ -70,7 +67,7 @@ def with_predictor(
 
     free, level = with_aux(replace(design, coefs=eta), labels, [read(variable) for variable in labels.aux])
     eta = eta - design.offset + (0 if level is None else level)
-    centre = design.X.mean(axis=0) * design.intercept * (np.arange(design.X.shape[1]) > 0)
+    centre = design.centre
     length = np.linalg.norm(design.X - centre, axis=0)
     weight = 1 / np.where(length > 0, length, np.inf)
     for t in labels.scales:
@@ -81,7 +78,7 @@ def with_predictor(
     coefs[..., 0] -= coefs @ centre
     scales = {}
     for t, variable in labels.scales.items():
-        width = int(np.prod([len(c) for c in variable.coords.values()])) // len(eta)
+        width = variable.size // len(eta)
         own = np.sqrt(
             (coefs[..., design.terms[t].columns].reshape(len(eta), total, -1, width) ** 2).mean(axis=2)
         )

@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['Encoder', 'Variable', 'Labels']
 
-# %% ../../nbs/core/11_labels.ipynb #0d6a2a0b
+# %% ../../nbs/core/11_labels.ipynb #c797be5c
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
@@ -34,7 +35,7 @@ class Encoder(Protocol):
     def trials(self, data: pd.DataFrame) -> Array:
         "Each row's number of trials."
 
-# %% ../../nbs/core/11_labels.ipynb #895784b3
+# %% ../../nbs/core/11_labels.ipynb #62b3d53d
 @dataclass(frozen=True, eq=False)
 class Variable:
     "The name and coordinates of one variable in a posterior."
@@ -42,6 +43,11 @@ class Variable:
     name: str
     coords: dict[str, Array] = field(default_factory=dict)  # In the order of our arrays
     order: tuple[str, ...] = ()  # The order that users see, if it differs
+
+    @property
+    def size(self) -> int:
+        "How many numbers one draw holds."
+        return math.prod(map(len, self.coords.values()))
 
     def label(self, draws: Array, chains: int) -> Any:
         "Draws that come one after another, as a DataArray of (chain, draw, ...)."

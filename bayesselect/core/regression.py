@@ -26,7 +26,7 @@ class Term:
     columns: Array
     factors: frozenset[str]  # A term's parents are the terms with a proper subset of these
 
-# %% ../../nbs/core/10_regression.ipynb #ab250d26
+# %% ../../nbs/core/10_regression.ipynb #4a04846a
 @dataclass(frozen=True, eq=False)
 class Regression:
     "Data, terms and posterior draws."
@@ -56,6 +56,11 @@ class Regression:
     def counts(self) -> Array:
         "How much each row weighs in a fit."
         return self.trials if self.weights is None else self.trials * self.weights
+
+    @property
+    def centre(self) -> Array:
+        "What the intercept can absorb of each other column: its mean, or 0 if there is no intercept."
+        return self.X.mean(axis=0) * self.intercept * (np.arange(self.X.shape[1]) > 0)
 
     @property
     def draws(self) -> int:

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-# %% ../../nbs/core/19_sampling.ipynb #28cfd818
+# %% ../../nbs/core/19_sampling.ipynb #61bbdc67
 @contextmanager
 def quiet() -> Iterator[None]:
     "Hold back PyMC's and Bambi's routine messages and deprecation notices. Real warnings still show."
@@ -26,9 +26,8 @@ def quiet() -> Iterator[None]:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", FutureWarning)
             warnings.simplefilter("ignore", DeprecationWarning)
-            warnings.filterwarnings(
-                "ignore", "overflow", module="pymc.step_methods"
-            )  # A rejected step in tuning
+            # Such a step is rejected, which is routine in tuning.
+            warnings.filterwarnings("ignore", "overflow", module="pymc.step_methods")
             yield
     finally:
         for logger, level in levels.items():

@@ -63,13 +63,13 @@ class Fit:
     aux: Array
     whole: bool  # Whether nothing was lost, so that this is the reference
 
-# %% ../../nbs/projection/01_geometry.ipynb #61b7775b
+# %% ../../nbs/projection/01_geometry.ipynb #1756a27d
 class Geometry:
     "A regression in orthonormal coordinates."
 
     def __init__(self, reference: Regression) -> None:
         self.reference, X = reference, reference.X
-        self.centre = X.mean(axis=0) * reference.intercept * (np.arange(X.shape[1]) > 0)
+        self.centre = reference.centre
         effects = [reference.terms[t].columns for t in reference.scales]
         taus = [
             np.resize(np.sqrt((s**2).mean(axis=(0, 1))), len(c))

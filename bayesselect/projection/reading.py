@@ -54,13 +54,14 @@ def path_table(submodels: Sequence[SubModel], steps: Sequence[Step]) -> pd.DataF
         table["folds"] = [f"{s.share[s.terms[-1]]:.0%}" if s.terms else "" for s in steps]  # type: ignore[index]
     return table
 
-# %% ../../nbs/projection/14_reading.ipynb #a40e5331
-def pareto_notes(pareto_k: Array, draws: int, rows: pd.Index) -> list[str]:
+# %% ../../nbs/projection/14_reading.ipynb #d8914fee
+def pareto_notes(pareto_k: Array, draws: int, rows: pd.Index, k_fold: bool = True) -> list[str]:
     "A sentence on the rows whose leave-one-out scores are unreliable, if there are any."
     limit = pareto_limit(draws)
     if not (high := pareto_k > limit).any():
         return []
+    remedy = ", or use K-fold: project(cv=10)" * k_fold
     return [
         f"Pareto k is above {limit:.2f} in {high.sum()} of {len(high)} rows ({listing(rows[high])}), "
-        "so their leave-one-out scores are unreliable. Check them for outliers, or use K-fold: project(cv=10)."
+        f"so their leave-one-out scores are unreliable. Check them for outliers{remedy}."
     ]

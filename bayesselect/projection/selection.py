@@ -75,7 +75,7 @@ def _refit_draws(
     linear_predictor, aux = refit(train)
     return with_predictor(*design, linear_predictor, aux or {})[0], None
 
-# %% ../../nbs/projection/15_selection.ipynb #77881a84
+# %% ../../nbs/projection/15_selection.ipynb #f1b6091c
 class ProjectionPredictive(Summarised):
     "Projection predictive selection from a fitted Bambi model."
 
@@ -321,17 +321,20 @@ class ProjectionPredictive(Summarised):
         codes = None if groups is None else group_codes(groups, data, rows)
         return splits_of(cv, self._reference.y, codes, self._seed)
 
-    def _pareto_notes(self) -> list[str]:
-        return pareto_notes(self.reference_model.pareto_k, self._reference.draws, self._labels.rows)
+    def _pareto_notes(self, advice: bool = True) -> list[str]:
+        return pareto_notes(self.reference_model.pareto_k, self._reference.draws, self._labels.rows, advice)
 
-    def diagnostics(self) -> list[str]:
+    def diagnostics(
+        self,
+        advice: bool = True,  # Also say which calls would remedy a fault
+    ) -> list[str]:
         "How the scores were made, and anything that calls for care, in sentences."
         reference, rows = self.reference_model, len(self._reference.y)
         notes = [f"Reference elpd: {reference.elpd:.1f} ± {reference.elpd_se:.1f}."]
         if self._folds:
             notes.append(f"Scores are from {self._folds} refits, which test {len(reference.elpd_i)} rows.")
         else:
-            notes += self._pareto_notes() or [
+            notes += self._pareto_notes(advice) or [
                 f"Every Pareto k is good (the largest is {reference.pareto_k.max():.2f})."
             ]
         if self._steps and self._steps[0].share is not None:
@@ -344,7 +347,8 @@ class ProjectionPredictive(Summarised):
             return notes + self._notes
         if any(sub.elpd_diff > max(4, 2 * sub.elpd_dse) for sub in self._submodels):
             notes.append(
-                "Submodels clearly beat the reference, so it overfits. Refit it with horseshoe_priors."
+                "Submodels clearly beat the reference, so it overfits."
+                + " Refit it with horseshoe_priors." * advice
             )
         return notes + self._notes
 

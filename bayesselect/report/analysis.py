@@ -36,7 +36,7 @@ _GUIDE = (
     "out-of-sample log score lost per row when it is shuffled. None of this shows cause."
 )
 
-# %% ../../nbs/report/04_analysis.ipynb #5e097ae5
+# %% ../../nbs/report/04_analysis.ipynb #847dd676
 class Report(Summarised):
     "The selected variables, with the evidence for them."
 
@@ -60,12 +60,7 @@ class Report(Summarised):
         )
         reference = f"The reference is {kind} ({family.name}, {family.link_name} link{success})."
         # The projection's advice is for its own arguments, which `select` does not have.
-        checks = [
-            note.replace(", or use K-fold: project(cv=10)", "").replace(
-                " Refit it with horseshoe_priors.", ""
-            )
-            for note in self.projection.diagnostics()
-        ]
+        checks = self.projection.diagnostics(advice=False)
         self.diagnostics = [reference, *selection.notes, *checks]
         self._title = (
             f"Variables that predict {target}: {len(self.selected)} of {data.shape[1]}, from {len(data)} rows"
