@@ -1,0 +1,94 @@
+"""What every family must satisfy, checked against its own log density and finite differences."""
+
+import numpy as np
+from numpy.testing import assert_allclose
+
+STEP = 1e-5
+ONE = np.ones(1)
+
+
+def check_family(family, eta, aux, y):
+    """Check `family` at one row's predictors `eta` and auxiliary parameters `aux`.
+
+    `y` holds every value that the response can take, or an even grid over them.
+    """
+    truth = np.concatenate([eta, aux]).reshape(-1, 1, 1)
+    check_expected(family, truth, len(eta), y)
+    check_observed(family, truth, len(eta), len(y) if family.has_classes else None)
+    check_support(family, truth, len(eta), y)
+
+
+def steps(point):
+    return STEP * np.eye(len(point))[:, :, None, None]
+
+
+def away_from(point):
+    return point * 1.1 + 0.02
+
+
+def check_expected(family, truth, predictors, y):
+    "The loss changes as the expected log density does, and the derivatives are the loss's."
+
+    def log_density(point):
+        return family.log_density(y, point[:predictors], point[predictors:], ONE)
+
+    target = family.target(truth[:predictors], truth[predictors:], ONE)
+    mass = np.exp(log_density(truth))
+
+    def expand(point):
+        return family.expand(point[:predictors], point[predictors:], target)
+
+    def by_summing(point):
+        return -(mass * log_density(point)).sum() / mass.sum()
+
+    point = away_from(truth)
+    assert_allclose(expand(point).loss - expand(truth).loss, by_summing(point) - by_summing(truth), rtol=1e-4)
+    exact_at = point if family.exact_curvature else truth
+    for j, step in enumerate(steps(truth)):
+        slope = (expand(point + step).loss - expand(point - step).loss) / (2 * STEP)
+        assert_allclose(expand(point).score[j], slope, atol=1e-6)
+        for i in range(j + 1):
+            change = (expand(exact_at + step).score[i] - expand(exact_at - step).score[i]) / (2 * STEP)
+            assert_allclose(expand(exact_at).curvature.get((i, j), 0), change, atol=1e-5)
+
+
+def simulate(family, truth, predictors, trials):
+    eta = np.repeat(truth[:predictors], len(trials), axis=2)
+    return family.sample(np.random.default_rng(0), eta, truth[predictors:], trials)[0].astype(float)
+
+
+def check_observed(family, truth, predictors, classes):
+    "With observed data as the target, the loss and the score are those of the weighted log-likelihood."
+    weights = np.random.default_rng(1).uniform(0.5, 2, 12)
+    trials = np.arange(12.0) if family.takes_trials else np.ones(12)
+    counts = weights * trials
+    y = simulate(family, truth, predictors, trials)
+    target = family.observed(y, trials, counts, classes)
+
+    def split(point):
+        return np.repeat(point[:predictors], len(y), axis=2), point[predictors:]
+
+    def expand(point):
+        return family.expand(*split(point), target)
+
+    def misfit(point):
+        return -family.log_density(y, *split(point), trials) @ weights
+
+    point = away_from(truth)
+    change = (expand(point).loss - expand(truth).loss) @ counts
+    assert_allclose(change, misfit(point) - misfit(truth), rtol=1e-4)
+    for score, step in zip(expand(point).score, steps(truth), strict=True):
+        slope = (misfit(point + step) - misfit(point - step)) / (2 * STEP)
+        assert_allclose(score @ counts, slope, rtol=1e-4)
+
+
+def check_support(family, truth, predictors, y):
+    "The support holds what the family generates, and only values that have a density."
+    assert family.support.contains(y).all()
+    assert family.support.contains(simulate(family, truth, predictors, np.ones(200))).all()
+    assert not family.support.contains(np.array([np.nan, np.inf, -np.inf])).any()
+    probes = np.array([-2.0, -1.0, -0.5, 0.0, 0.5, 1.0])
+    inside = probes[family.support.contains(probes)]
+    assert np.isfinite(family.log_density(inside, truth[:predictors], truth[predictors:], ONE)).all()
+    if (y % 1 == 0).all():
+        assert not family.support.contains(y + 0.5).any()
