@@ -10,6 +10,8 @@ from importlib import import_module
 from typing import Any
 
 _PUBLIC = {
+    "core.diagnostics": ["Diagnostic", "DiagnosticWarning", "Severity"],
+    "core.sampling": ["quiet_fit"],
     "projection.selection": ["ProjectionPredictive"],
     "projection.submodel": ["SubModel"],
     "projection.horseshoe": ["horseshoe_priors"],

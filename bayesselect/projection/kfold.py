@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['splits_of', 'group_codes', 'pack', 'refit_bambi', 'KFoldSearch']
 
-# %% ../../nbs/projection/11_kfold.ipynb #43bb5ce5
+# %% ../../nbs/projection/11_kfold.ipynb #b527d120
 import copy
 import io
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -21,10 +21,11 @@ from formulae.environment import Environment
 
 from ..core.adapter import read_bambi
 from ..core.checks import Array, check_complete, check_count, check_table
+from ..core.convergence import check_convergence
 from ..core.parallel import progress, spread
 from ..core.psis import log_sum_exp
 from ..core.regression import Regression
-from ..core.sampling import convergence_fault, quiet_fit
+from ..core.sampling import quiet_fit
 from .geometry import Fit
 from .scoring import score, thinning
 from .search import Branch
@@ -84,7 +85,7 @@ def pack(model: Any) -> bytes:
     _Packer(file).dump(model)
     return file.getvalue()
 
-# %% ../../nbs/projection/11_kfold.ipynb #f568a12a
+# %% ../../nbs/projection/11_kfold.ipynb #6a087e8a
 def refit_bambi(packed: bytes, draws: int, train: Array, seed: int) -> tuple[Regression, str | None]:
     "The model fitted to its `train` rows, as a regression on all rows, and what went wrong in sampling, if anything."
     import pymc as pm
@@ -109,7 +110,7 @@ def refit_bambi(packed: bytes, draws: int, train: Array, seed: int) -> tuple[Reg
         "compute_convergence_checks": False,
     }
     idata = quiet_fit(model, random_seed=seed, **options)
-    return read_bambi(model, idata)[0], convergence_fault(idata)
+    return read_bambi(model, idata)[0], " ".join(check_convergence(idata)) or None
 
 # %% ../../nbs/projection/11_kfold.ipynb #a6f0f727
 class _Fold:

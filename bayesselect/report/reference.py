@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['read_target', 'Selection', 'project_table']
 
-# %% ../../nbs/report/01_reference.ipynb #ce6c865f
+# %% ../../nbs/report/01_reference.ipynb #3eeb7b9c
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -24,10 +24,11 @@ from bayesselect.core.checks import (
     level_codes,
     listing,
 )
+from ..core.convergence import check_convergence
 from ..core.factors import check_spellings
 from ..core.labels import Labels, Variable
 from ..core.regression import Regression, Term
-from ..core.sampling import convergence_fault, quiet, quiet_fit
+from ..core.sampling import quiet, quiet_fit
 from ..core.table import TableDesign, TableEncoder, feature_positions, levels_of
 from ..projection.reading import good_enough
 from ..projection.selection import ProjectionPredictive
@@ -75,7 +76,7 @@ def read_target(column: pd.Series, family: str | None) -> tuple[str, Array, list
         )
     return family, y, None
 
-# %% ../../nbs/report/01_reference.ipynb #79647110
+# %% ../../nbs/report/01_reference.ipynb #38153286
 def _horseshoe(X: Array, y: Array, family: str, seed: int, show: bool) -> tuple[Regression, list[str]]:
     import bambi  # Slow to load, and a continuous target does without
 
@@ -100,7 +101,7 @@ def _horseshoe(X: Array, y: Array, family: str, seed: int, show: bool) -> tuple[
             progressbar=show,
             compute_convergence_checks=False,
         )
-        if (fault := convergence_fault(idata)) is None:
+        if (fault := " ".join(check_convergence(idata)) or None) is None:
             break
     fit = read_bambi(model, idata)[0]
     coefs = np.zeros((*fit.coefs.shape[:2], 1 + X.shape[1]))
