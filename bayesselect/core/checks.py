@@ -4,79 +4,102 @@
 
 # %% auto #0
 __all__ = ['listing', 'check_option', 'check_count', 'check_between', 'as_names', 'as_seed', 'check_complete', 'unmasked',
-           'as_numbers', 'check_table', 'level_codes']
+           'as_numbers', 'level_codes', 'check_table']
 
-# %% ../../nbs/core/01_checks.ipynb #4910bb3e
+# %% ../../nbs/core/01_checks.ipynb #7f77407e
 import copy
+import re
 from collections.abc import Collection, Hashable, Iterable
 from numbers import Integral, Real
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
+
+from .numerals import conversion_advice
 
 # %% ../../nbs/core/01_checks.ipynb #92f4c3c4
 type Array = np.ndarray
 type Seed = int | np.random.Generator | np.random.RandomState | None
 
-# %% ../../nbs/core/01_checks.ipynb #bb992d86
-def listing(items: Iterable[Any], most: int = 8) -> str:
+# %% ../../nbs/core/01_checks.ipynb #4a99080d
+def listing(items: Iterable[object], most: int = 8) -> str:
     "The first few `items`, for a message."
     shown = [repr(item.item() if isinstance(item, np.generic) else item) for item in items]
-    return ", ".join(shown[:most]) + (f" and {len(shown) - most} more" if len(shown) > most else "")
+    rest = f" and {len(shown) - most} more" if len(shown) > most else ""
+    return ", ".join(shown[:most]) + rest
 
-# %% ../../nbs/core/01_checks.ipynb #0a755b0e
-def check_option(name: str, value: Any, options: Collection[Any]) -> None:
+# %% ../../nbs/core/01_checks.ipynb #b94497ad
+def check_option(name: str, value: object, options: Collection[object]) -> None:
     "Refuse a `value` that is not among `options`."
     if not any(isinstance(value, type(option)) and value == option for option in options):
         raise ValueError(f"Unknown {name} {value!r}. Use one of {listing(options, 20)}.")
 
-# %% ../../nbs/core/01_checks.ipynb #ff43759d
-def check_count(name: str, value: Any, least: int = 1) -> int:
+# %% ../../nbs/core/01_checks.ipynb #6672afc0
+def check_count(name: str, value: object, least: int = 1) -> int:
     "`value` as a whole number of at least `least`."
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}.")
     return int(value)
 
-# %% ../../nbs/core/01_checks.ipynb #2fc9ca85
-def check_between(name: str, value: Any, low: float = 0, high: float = np.inf) -> float:
+# %% ../../nbs/core/01_checks.ipynb #67f6d38c
+def check_between(name: str, value: object, low: float = 0, high: float = np.inf) -> float:
     "`value` as a number strictly between `low` and `high`."
     if isinstance(value, bool) or not isinstance(value, Real) or not low < float(value) < high:
         bounds = f"above {low}" if high == np.inf else f"between {low} and {high}"
         raise ValueError(f"{name} must be a finite number {bounds}, not {value!r}.")
     return float(value)
 
-# %% ../../nbs/core/01_checks.ipynb #29dfb10d
-def as_names(names: Any) -> list[Any]:
+# %% ../../nbs/core/01_checks.ipynb #829c62ac
+def as_names(names: object) -> list:
     "A list of names, from one name or several."
     if names is None:
         return []
-    return list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
+    if isinstance(names, str) or not isinstance(names, Iterable):
+        return [names]
+    return list(names)
 
-# %% ../../nbs/core/01_checks.ipynb #04283aa9
+# %% ../../nbs/core/01_checks.ipynb #44696fc8
 def as_seed(rng: Seed) -> int:
     "An integer seed from a seed, a generator or `None` (fresh entropy)."
     if rng is not None and not isinstance(rng, np.random.Generator | np.random.RandomState):
         return check_count("The seed", rng, 0)
-    source: Any = copy.deepcopy(rng)
-    return int(np.random.default_rng(source).integers(2**31))
+    generator = np.random.default_rng(copy.deepcopy(rng))  # type: ignore[arg-type]
+    return int(generator.integers(2**31))
 
-# %% ../../nbs/core/01_checks.ipynb #c800e7e3
+# %% ../../nbs/core/01_checks.ipynb #37359a7f
 def check_complete(column: pd.Series, name: str) -> None:
     "Refuse a column with missing values."
-    if (missing := column.isna().to_numpy()).any():
-        raise ValueError(
-            f"{name} has missing values (NaN) in rows {listing(column.index[missing])}. Drop or fill them."
-        )
+    missing = column.isna().to_numpy()
+    if missing.any():
+        rows = listing(column.index[missing])
+        raise ValueError(f"{name} has missing values (NaN) in rows {rows}. Drop or fill them.")
 
-# %% ../../nbs/core/01_checks.ipynb #9b982b13
-def unmasked(values: Any) -> Any:
+# %% ../../nbs/core/01_checks.ipynb #18bc27af
+def unmasked[Values](values: Values) -> Values | Array:
     "`values`, with NaN where a masked array hides them. NumPy's own conversion would uncover them."
-    return np.ma.filled(values.astype(float), np.nan) if isinstance(values, np.ma.MaskedArray) else values
+    if isinstance(values, np.ma.MaskedArray):
+        return np.ma.filled(values.astype(float), np.nan)
+    return values
+
+
+def _as_floats(column: pd.Series, name: str) -> Array:
+    if column.dtype.kind in "mMc":
+        raise ValueError(f"{name} holds {column.dtype} values. Convert them to real numbers.")
+    if column.dtype.kind not in "biuf":
+        texts = list(dict.fromkeys(value for value in column if isinstance(value, str)))
+        if texts:
+            raise ValueError(f"{name} holds text, such as {listing(texts, 3)}. {conversion_advice(texts)}.")
+    try:
+        return column.to_numpy(dtype=float, copy=True)
+    except (TypeError, ValueError) as error:
+        odd = listing([value for value in column if not isinstance(value, Real)][:1])
+        message = f"{name} holds values such as {odd}. Convert them to numbers or text ({error})."
+        raise type(error)(message) from None
 
 
 def as_numbers(
-    values: Any,  # A series, or anything one-dimensional
+    values: ArrayLike | pd.Series,  # Anything one-dimensional
     name: str,  # What a message calls it
 ) -> Array:
     "A fresh array of finite floats."
@@ -88,44 +111,16 @@ def as_numbers(
             return values.astype(float)
     column = pd.Series(values)
     check_complete(column, name)
-    if column.dtype.kind in "mMc":
-        raise ValueError(f"{name} holds {column.dtype} values. Convert them to real numbers.")
-    if column.dtype.kind not in "biuf" and (text := [v for v in column if isinstance(v, str)]):
-        raise ValueError(
-            f"{name} holds text, such as {listing(dict.fromkeys(text), 3)}. Convert it with pandas.to_numeric."
-        )
-    try:
-        numbers = column.to_numpy(dtype=float, copy=True)
-    except (TypeError, ValueError) as error:
-        odd = listing([v for v in column if not isinstance(v, Real)][:1])
-        raise type(error)(
-            f"{name} holds values such as {odd}. Convert them to numbers or text ({error})."
-        ) from None
-    if (infinite := np.isinf(numbers)).any():
+    numbers = _as_floats(column, name)
+    infinite = np.isinf(numbers)
+    if infinite.any():
         raise ValueError(
             f"{name} has infinity in rows {listing(column.index[infinite])}. Drop or replace it."
         )
     return numbers
 
-# %% ../../nbs/core/01_checks.ipynb #03471120
-def check_table(data: Any, columns: Iterable[Any], name: str = "data") -> None:
-    "Refuse anything but a DataFrame that has rows, and each of `columns` once."
-    if not isinstance(data, pd.DataFrame):
-        raise TypeError(f"{name} must be a pandas DataFrame, not {type(data).__name__}.")
-    if len(data) == 0:
-        raise ValueError(f"{name} has no rows. Pass at least one.")
-    columns = list(columns)
-    if odd := [type(column).__name__ for column in columns if not isinstance(column, Hashable)]:
-        raise TypeError(
-            f"A column of {name} is given by its name, such as {listing(data.columns[:1])}, not by a {odd[0]}."
-        )
-    if missing := [column for column in columns if column not in data.columns]:
-        raise ValueError(f"{name} is missing the columns {listing(missing)}. It has {listing(data.columns)}.")
-    if repeated := set(data.columns[data.columns.duplicated()]).intersection(columns):
-        raise ValueError(f"{name} has several columns named {listing(repeated)}. Rename or drop the copies.")
-
-# %% ../../nbs/core/01_checks.ipynb #f8167fc0
-def level_codes(column: pd.Series, levels: Iterable[Any], name: str) -> Array:
+# %% ../../nbs/core/01_checks.ipynb #5f53bdc1
+def level_codes(column: pd.Series, levels: Iterable[Hashable], name: Hashable) -> Array:
     "The position of each value among the `levels` that a model was fitted to."
     check_complete(column, f"Column {name!r}")
     position = {level: code for code, level in enumerate(levels)}
@@ -136,3 +131,56 @@ def level_codes(column: pd.Series, levels: Iterable[Any], name: str) -> Array:
             f"The model knows {listing(position)}: recode or drop those rows."
         )
     return np.array([position[value] for value in values])[codes]
+
+# %% ../../nbs/core/01_checks.ipynb #f122e45f
+_SEPARATORS = ";\t|,"
+_PADDING = " \t\r\n\u00a0\ufeff"
+
+
+def _separator_fault(data: pd.DataFrame, missing: list[Hashable]) -> str | None:
+    "The cause and the remedy, if a header holds several names."
+    wanted = {str(name) for name in missing}
+    for position, header in enumerate(map(str, data.columns if missing else data.columns[:1])):
+        for separator in _SEPARATORS:
+            parts = {part.strip(_PADDING + '"') for part in header.split(separator)}
+            if len(parts) < 2:
+                continue
+            rows_hold_it = data.shape[1] == 1 and separator in str(data.iloc[0, position])
+            if rows_hold_it or parts & wanted:
+                return (
+                    f"has the header {header[:60]!r}, so its file was split on the wrong separator. "
+                    f"Read it with pandas.read_csv(path, sep={separator!r})."
+                )
+    return None
+
+
+def _padding_fault(data: pd.DataFrame, missing: list[Hashable]) -> str | None:
+    "The cause and the remedy, if the missing names are there with spaces around them."
+    padded = [name for name in data.columns if isinstance(name, str) and name.strip(_PADDING) in missing]
+    if not padded:
+        return None
+    mark = r".replace('\ufeff', '')" if any(re.search("\ufeff", name) for name in padded) else ""
+    return (
+        f"has stray spaces in its headers, as in {listing(padded, 3)}. "
+        f"Remove them with data.rename(columns=lambda name: str(name){mark}.strip())."
+    )
+
+# %% ../../nbs/core/01_checks.ipynb #503ab6ee
+def check_table(data: object, columns: Iterable[object], name: str = "data") -> None:
+    "Refuse anything but a DataFrame that has rows, and each of `columns` once."
+    if not isinstance(data, pd.DataFrame):
+        raise TypeError(f"{name} must be a pandas DataFrame, not {type(data).__name__}.")
+    if len(data) == 0:
+        raise ValueError(f"{name} has no rows. Pass at least one.")
+    columns = list(columns)
+    if odd := [type(column).__name__ for column in columns if not isinstance(column, Hashable)]:
+        example = listing(data.columns[:1])
+        raise TypeError(f"A column of {name} is given by its name, such as {example}, not by a {odd[0]}.")
+    missing: list[Hashable] = [column for column in columns if column not in data.columns]
+    if fault := _separator_fault(data, missing):
+        raise ValueError(f"{name} {fault}")
+    if missing:
+        fault = _padding_fault(data, missing) or f"has {listing(data.columns)}."
+        raise ValueError(f"{name} is missing the columns {listing(missing)}. It {fault}")
+    if repeated := set(data.columns[data.columns.duplicated()]).intersection(columns):
+        raise ValueError(f"{name} has several columns named {listing(repeated)}. Rename or drop the copies.")
