@@ -15,7 +15,9 @@ setup: .venv/ready
 	@test -n "$(PYTHON)" || { echo "bayesselect needs Python 3.12 or later. Run make PYTHON=/path/to/python."; exit 1; }
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet uv
-	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python -r requirements-dev.txt -e .
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python -r requirements-dev.txt
+	@# This kind of editable install lets the notebooks import their examples from tests/.
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --config-setting editable_mode=compat -e .
 	touch $@
 
 demo: setup
