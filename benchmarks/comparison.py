@@ -1,17 +1,22 @@
 """Evidence beside PyMC's SMC and R's bridgesampling. Name the parts to run, or none for all."""
 
 import sys
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pymc as pm
+import xarray as xr
 from common import HERE, dataset, main, report, run_r, timed
 
 from bayesselect import marginal_likelihood
-from bayesselect.comparison.density import Density
-from bayesselect.comparison.smc import chain_estimates, pool_chains
+from bayesselect.adapters.pymc_density import Density
+from bayesselect.adapters.pymc_models import build
+from bayesselect.adapters.pymc_samplers import chain_estimates
+from bayesselect.comparison.fits import Fit
+from bayesselect.comparison.smc import pool_chains
 from bayesselect.core.sampling import quiet
 
 sys.path.insert(0, str(HERE.parent / "tests"))
@@ -25,10 +30,10 @@ PINE = {"mean": [3000, 185], "precision": [0.06, 6], "shape": 3, "rate": 180_000
 def beside_peers(name: str, model: pm.Model, exact: float, tables: dict[str, pd.DataFrame]) -> None:
     """Root mean square errors. SMC's error falls as one over the root of its time, which gives it at our time."""
 
-    def error(values: Any) -> float:
+    def error(values: Sequence[float]) -> float:
         return float(np.sqrt(np.mean((np.array(values) - exact) ** 2)))
 
-    def ours(seed: int) -> tuple[float, float, Any]:
+    def ours(seed: int) -> tuple[float, float, xr.DataTree]:
         idata = pm.sample(1000, model=model, chains=4, nuts_sampler="pymc", **QUIET | {"random_seed": seed})
         seconds, evidence = timed(
             lambda: marginal_likelihood(model, idata, random_seed=seed, progressbar=False)
@@ -45,8 +50,10 @@ def beside_peers(name: str, model: pm.Model, exact: float, tables: dict[str, pd.
         total, runs = zip(*(timed(partial(ours, seed)) for seed in range(REPEATS)))
         smc_seconds, smc_values = zip(*(timed(partial(smc, seed)) for seed in range(REPEATS)))
     values, seconds, fits = zip(*runs)
-    density = Density(model)
-    draws = pd.concat({r: pd.DataFrame(np.vstack(density.points(idata))) for r, idata in enumerate(fits)})
+    density = Density(build(model))
+    draws = pd.concat(
+        {r: pd.DataFrame(np.vstack(Fit(density, idata).points)) for r, idata in enumerate(fits)}
+    )
     peer = run_r("bridgesampling.R", tables | {"draws": draws.droplevel(1).reset_index()}, name)
     report(
         name,

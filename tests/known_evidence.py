@@ -1,10 +1,32 @@
-"""Models whose log evidence has a closed form or a small quadrature. Each function returns (model, evidence)."""
+"""Models whose log evidence has a closed form or a small quadrature. Most functions return (model, evidence)."""
 
-import bambi as bmb
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 import pymc as pm
+import xarray as xr
+from arviz_base import from_dict
 from scipy import integrate, special, stats
+
+
+class Solved(NamedTuple):
+    model: pm.Model
+    idata: xr.DataTree  # Exact, independent posterior draws
+    log_evidence: float
+
+
+def normal_mean(y, width):
+    """Unit-variance normal data, whose mean `mu` has a normal prior about zero."""
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("mu", 0, width), 1, observed=y)
+    variance = 1 / (len(y) + width**-2)
+    posterior = stats.norm(variance * np.sum(y), np.sqrt(variance))
+    mu = posterior.mean()  # Bayes' rule gives the evidence from the densities at any point
+    log_evidence = stats.norm.logpdf(y, mu).sum() + stats.norm.logpdf(mu, 0, width) - posterior.logpdf(mu)
+    return Solved(
+        model, from_dict({"posterior": {"mu": posterior.rvs((2, 1000), random_state=0)}}), log_evidence
+    )
 
 
 def rare_events(a=0.5, b=0.5):
@@ -51,6 +73,8 @@ def _table():
 
 
 def uncentred_bambi():
+    import bambi as bmb  # Slow to load, and the notebooks that use this file do not need it
+
     data, normal = _table(), bmb.Prior("Normal", mu=0, sigma=2)
     priors = {"Intercept": normal, "x": normal, "f": normal, "sigma": bmb.Prior("HalfNormal", sigma=2)}
     X = np.column_stack([data.x, data.f == "q", data.f == "r"])
@@ -60,6 +84,8 @@ def uncentred_bambi():
 
 
 def grouped_bambi():
+    import bambi as bmb
+
     data, normal = _table(), bmb.Prior("Normal", mu=0, sigma=2)
     group = bmb.Prior("Normal", mu=0, sigma=bmb.Prior("HalfNormal", sigma=1))
     x, same = (data.x - data.x.mean()).to_numpy(), np.equal.outer(*[data.g.to_numpy()] * 2)

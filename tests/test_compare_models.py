@@ -1,7 +1,10 @@
 """The comparison table and its plots."""
 
+import pickle
+
 import arviz as az
 import bambi as bmb
+import known_evidence as known
 import matplotlib.pyplot as plt
 import numpy as np
 import pymc as pm
@@ -44,11 +47,16 @@ def test_table_agrees_with_arviz(fits, table):
     assert table.note.iloc[1] == "elpd gap is noise" and table.note[ODD] == "" and table.reliable.all()
 
 
+def never_sampled(model):
+    """Other observations are refused before any draw is read, so the model needs no fit."""
+    return model, az.from_dict({"posterior": {"x1": np.zeros((1, 10))}})
+
+
 @pytest.mark.parametrize("response", ["weighted(y, w)", "censored(y, status)"])
 def test_weights_and_censoring_are_part_of_the_data(fits, response):
     model = bmb.Model(f"{response} ~ x1", simulated(60).assign(w=[1, 2] * 30, status=["none", "right"] * 30))
     with pytest.raises(ValueError, match="weights or censoring differ"):
-        compare_models({"plain": fits[ODD], "other": (model, quiet_fit(model, draws=50, tune=50, chains=1))})
+        compare_models({"plain": fits[ODD], "other": never_sampled(model)})
 
 
 def test_the_unreliable_mark_reaches_table_and_plot(fits):
@@ -78,9 +86,7 @@ def test_a_broken_row_is_named(fits, value):
 def test_different_observations(fits, change):
     other = bmb.Model("y ~ x1", change(simulated(60)))
     with pytest.raises(ValueError, match="different observations"):
-        compare_models(
-            {"true": fits["true"], "other": (other, quiet_fit(other, draws=50, tune=50, chains=1))}
-        )
+        compare_models({"true": fits["true"], "other": never_sampled(other)})
 
 
 def test_a_row_near_minus_a_thousand_and_flat_priors():
@@ -88,7 +94,8 @@ def test_a_row_near_minus_a_thousand_and_flat_priors():
     for name, sigma in {"right": 1.0, "too narrow": 0.7}.items():
         with pm.Model() as model:
             pm.Normal("y", pm.Flat("mu"), sigma, observed=y)
-            fits[name] = model, pm.sample(chains=2, cores=1, random_seed=0, progressbar=False)
+        mu = np.random.default_rng(0).normal(y.mean(), sigma / np.sqrt(len(y)), (2, 1000))
+        fits[name] = model, az.from_dict({"posterior": {"mu": mu}})
     table = compare_models(fits, evidence=False)
     assert "log_ml" not in table and table.elpd.max() < -1000
     assert_allclose(table.stacking_weight[["right", "too narrow"]], [1, 0], atol=0.05)
@@ -100,3 +107,14 @@ def test_names_are_shown_as_typed(fits, table):
     for figure in plot_evidence(table), plot_loo(table), plot_prior_posterior(fits, "x1"):
         assert ODD in drawn_text(figure)
     plt.close("all")
+
+
+def test_evidence_and_loo_against_closed_forms():
+    y = np.random.default_rng(0).normal(0.5, 1, 30)
+    cases = {width: known.normal_mean(y, width) for width in (0.1, 3)}
+    table = compare_models({width: (case.model, case.idata) for width, case in cases.items()}, random_seed=0)
+    for width, case in cases.items():
+        without = [known.normal_mean(np.delete(y, row), width).log_evidence for row in range(len(y))]
+        assert_allclose(table.elpd[width], np.sum(case.log_evidence - np.array(without)), atol=0.1)
+        assert_allclose(table.log_ml[width], case.log_evidence, atol=0.005)
+    assert pickle.loads(pickle.dumps(table)).equals(table)

@@ -1,7 +1,12 @@
 """Evidence, Bayes factors and density ratios against exact values."""
 
+import pickle
+import subprocess
+import sys
+
 import arviz as az
 import bambi as bmb
+import joblib
 import known_evidence as known
 import numpy as np
 import pymc as pm
@@ -11,8 +16,12 @@ from numpy.testing import assert_allclose
 from scipy import integrate, stats
 
 from bayesselect import bayes_factor, marginal_likelihood, savage_dickey
-from bayesselect.comparison.density import Density
-from bayesselect.comparison.evidence import bridge_estimate
+from bayesselect.adapters.pymc_density import Density
+from bayesselect.adapters.pymc_models import build
+from bayesselect.comparison.evidence import bridge_evidence
+from bayesselect.comparison.fits import Fit
+from bayesselect.comparison.priors import WHOLE_PRIOR
+from bayesselect.core.diagnostics import DiagnosticWarning, Severity
 from bayesselect.core.sampling import quiet_fit, repeatable
 
 QUIET = {"cores": 1, "progressbar": False, "random_seed": 0, "compute_convergence_checks": False}
@@ -38,11 +47,11 @@ def test_seven_in_4320(method):
 @pytest.mark.parametrize(
     "case",
     [
-        known.conjugate,
-        known.simplex_and_bounds,
-        known.uncentred_bambi,
         known.grouped_bambi,
-        known.ordered_cuts,
+        pytest.param(known.conjugate, marks=pytest.mark.slow),
+        pytest.param(known.simplex_and_bounds, marks=pytest.mark.slow),
+        pytest.param(known.uncentred_bambi, marks=pytest.mark.slow),
+        pytest.param(known.ordered_cuts, marks=pytest.mark.slow),
     ],
 )
 def test_known_evidence(case):
@@ -80,6 +89,7 @@ def regression():
     return model, sample(model), exact
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sampler", ["nutpie", "smc"])
 def test_draws_of_other_samplers(regression, sampler):
     model, idata, exact = regression
@@ -95,6 +105,7 @@ def test_draws_of_other_samplers(regression, sampler):
     assert evidence == marginal_likelihood(model, other, random_seed=0)
 
 
+@pytest.mark.slow
 def test_reading_smc_results():
     model, exact = known.uncentred_bambi()
     model.build()
@@ -116,6 +127,7 @@ def test_smc_normalises_an_ordered_prior():
     assert_allclose(evidence.log_ml, exact, atol=3 * evidence.se)
 
 
+@pytest.mark.slow
 def test_smc_from_an_initval_is_refused():
     with pm.Model() as model:
         pm.Normal("y", pm.Normal("mu", initval=1.0), observed=1.0)
@@ -126,12 +138,11 @@ def test_smc_from_an_initval_is_refused():
 def coverage(case, repeats=50):
     """The share of independent fits within two stated errors, and the stated error over the real one."""
     model, exact = case()
-    idata, density = (
-        sample(model, chains=2 * repeats, draws=500, tune=400, nuts_sampler="nutpie"),
-        Density(model),
-    )
-    fits = [bridge_estimate(density, idata.isel(chain=[2 * r, 2 * r + 1]), r) for r in range(repeats)]
-    errors, stated = np.array([(fit.value - exact, fit.se) for fit in fits]).T
+    idata = sample(model, chains=2 * repeats, draws=500, tune=400, nuts_sampler="nutpie")
+    density = Density(build(model))
+    fits = [Fit(density, idata.isel(chain=[2 * r, 2 * r + 1])) for r in range(repeats)]
+    estimates = [bridge_evidence(fit, WHOLE_PRIOR, seed) for seed, fit in enumerate(fits)]
+    errors, stated = np.array([(each.value - exact, each.se) for each in estimates]).T
     return (np.abs(errors) < 2 * stated).mean(), stated.mean() / np.sqrt((errors**2).mean())
 
 
@@ -144,12 +155,86 @@ def test_error_bars_are_honest(case):
 
 def test_too_few_draws_are_marked(regression):
     model, idata, _ = regression
-    with pytest.warns(UserWarning, match="60 draws are too few"):
+    with pytest.warns(DiagnosticWarning, match="60 draws are too few") as caught:
         few = marginal_likelihood(model, idata.isel(draw=slice(15)))
+    assert caught.pop(DiagnosticWarning).filename == __file__
+    assert (few.doubts[0].code, few.doubts[0].severity) == ("few_draws", Severity.UNRELIABLE)
     factor = bayes_factor(marginal_likelihood(model, idata), few)
     assert not factor.reliable and "unreliable" in factor.interpretation
+    for result in few, factor:
+        stored = pickle.dumps(result)
+        assert len(stored) < 3000 and b"pytensor" not in stored
+        restored = pickle.loads(stored)
+        assert repr(restored) == repr(result) and restored.doubts[0].code == "few_draws"
 
 
+def test_divergences_and_chains_apart_are_marked():
+    model, idata, _ = known.normal_mean([0.5], 1)
+    mu = idata["posterior"]["mu"].to_numpy()
+    diverging = np.broadcast_to(np.arange(mu.shape[1]) < 20, mu.shape)
+    for code, groups in {
+        "divergences": {"posterior": {"mu": mu}, "sample_stats": {"diverging": diverging}},
+        "r_hat": {"posterior": {"mu": mu + np.array([[0], [1]])}},
+    }.items():
+        with pytest.warns(DiagnosticWarning, match="UNRELIABLE"):
+            evidence = marginal_likelihood(model, az.from_dict(groups), random_seed=0)
+        assert not evidence.reliable and code in [each.code for each in evidence.doubts]
+
+
+def test_a_cut_prior_is_normalised_under_the_multiprocessing_back_end():
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("mu", transform=pm.distributions.transforms.log, initval=1), observed=0.0)
+    mu = stats.halfnorm.rvs(scale=0.5**0.5, size=(2, 1000), random_state=0)
+    with joblib.parallel_config(backend="multiprocessing", n_jobs=2):
+        evidence = marginal_likelihood(model, az.from_dict({"posterior": {"mu": mu}}), random_seed=0)
+    assert_allclose(evidence.log_ml, stats.norm.logpdf(0, 0, 2**0.5), atol=3.5 * evidence.se)
+
+
+INTERRUPTED = """
+import os, signal, sys, threading, time
+import pymc as pm
+from bayesselect import marginal_likelihood
+
+method, inside = sys.argv[1:3]
+if inside == "_iter_sample":
+    sys.modules["nutpie"] = None  # As if it were not installed, so that PyMC's own NUTS runs
+
+def press_ctrl_c():
+    while True:
+        frame = sys._current_frames()[threading.main_thread().ident]
+        while frame:
+            if frame.f_code.co_name == inside and any(
+                part in frame.f_code.co_filename for part in ("pymc", "nutpie")
+            ):
+                return os.kill(os.getpid(), signal.SIGINT)
+            frame = frame.f_back
+        time.sleep(0.001)
+
+with pm.Model() as model:
+    pm.Normal("y", pm.Normal("mu", shape=100), observed=[1.0] * 100)
+signal.signal(signal.SIGINT, signal.default_int_handler)
+threading.Thread(target=press_ctrl_c, daemon=True).start()
+try:
+    print(marginal_likelihood(model, method=method, random_seed=0, progressbar=False))
+except KeyboardInterrupt:
+    print("interrupted")
+"""
+
+
+@pytest.mark.parametrize(
+    ("method", "inside"),
+    [
+        ("bridge", "_iter_sample"),
+        pytest.param("bridge", "wait", marks=pytest.mark.slow),
+        pytest.param("smc", "mutate", marks=pytest.mark.slow),
+    ],
+)
+def test_ctrl_c_while_sampling_gives_no_result(method, inside):
+    run = subprocess.run([sys.executable, "-c", INTERRUPTED, method, inside], capture_output=True, text=True)
+    assert run.stdout.strip() == "interrupted", run.stdout + run.stderr
+
+
+@pytest.mark.slow
 def test_variational_draws_are_marked():
     model, exact = known.conjugate()
     idata = pm.fit(20_000, model=model, progressbar=False, random_seed=0).sample(4000, random_seed=0)
@@ -160,6 +245,7 @@ def test_variational_draws_are_marked():
         assert not savage_dickey(model, idata, "tau", 1.0).reliable
 
 
+@pytest.mark.slow
 def test_a_censored_likelihood_is_no_point_mass_in_the_prior():
     with pm.Model() as model:
         pm.Censored("y", pm.Normal.dist(pm.Normal("mu")), lower=1, upper=None, observed=1.0)
@@ -173,8 +259,9 @@ def test_draws_and_data_must_match(regression):
         marginal_likelihood(known.conjugate(precision=1)[0], idata)
     with pytest.raises(ValueError, match="do not belong together"):
         marginal_likelihood(known.rare_events()[0], idata)
+    other = known.normal_mean([0.5], 1)
     with pytest.raises(ValueError, match="different observations"):
-        bayes_factor(marginal_likelihood(model, idata), marginal_likelihood(known.rare_events()[0]))
+        bayes_factor(marginal_likelihood(model, idata), marginal_likelihood(other.model, other.idata))
     with pytest.raises(ValueError, match="Unknown method 'harmonic'"):
         marginal_likelihood(model, idata, method="harmonic")
 
@@ -217,6 +304,7 @@ def test_bambis_flat_priors_are_refused():
         marginal_likelihood(bmb.Model("y ~ x1", simulated(), auto_scale=False))
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:log10 Bayes factor")
 @pytest.mark.parametrize(("columns", "distance"), [(2, 0), (2, 6), (2, 10), (25, 3), (25, 10)])
 def test_savage_dickey_in_a_regression(columns, distance):
@@ -234,10 +322,8 @@ def test_savage_dickey_in_a_regression(columns, distance):
     exact = np.log(
         integrate.quad(lambda a: stats.cauchy.pdf(a) * likelihood.pdf(a), *likelihood.interval(1 - 1e-9))[0]
     )
-    assert factor.reliable or (columns, distance) == (
-        25,
-        10,
-    )  # That far out in so many dimensions, the mark will do
+    # That far out in so many dimensions, the mark will do.
+    assert factor.reliable or (columns, distance) == (25, 10)
     assert abs(factor.log_bf - exact + likelihood.logpdf(0)) < 3.5 * factor.se or not factor.reliable
 
 

@@ -5,16 +5,21 @@
 # %% auto #0
 __all__ = ['JEFFREYS', 'BayesFactor', 'bayes_factor']
 
-# %% ../../nbs/comparison/07_bayes_factor.ipynb #1a8db9d5
+# %% ../../nbs/comparison/07_bayes_factor.ipynb #e8d78b60
 from dataclasses import dataclass
 
 import numpy as np
 
-from .evidence import Evidence, verdict
-from .models import check_same_data
+from ..adapters.pymc_models import Observations
+from .estimates import as_diagnostics, is_reliable, located, verdict
+from .evidence import Evidence
+from .fits import check_same_data
+from ..core.checks import Array
+from ..core.diagnostics import Diagnostic
+from ..core.display import Summarised, Summary
 
-# %% ../../nbs/comparison/07_bayes_factor.ipynb #ce5f7f61
-JEFFREYS = {
+# %% ../../nbs/comparison/07_bayes_factor.ipynb #ea7ff786
+JEFFREYS = {  # By the log10 factor at which each grade starts
     0.0: "barely worth mentioning",
     0.5: "substantial",
     1.0: "strong",
@@ -22,15 +27,18 @@ JEFFREYS = {
     2.0: "decisive",
 }
 
-
+# %% ../../nbs/comparison/07_bayes_factor.ipynb #b06c5f9c
 @dataclass(frozen=True, repr=False)
-class BayesFactor:
+class BayesFactor(Summarised):
     "The log Bayes factor, `log_bf`, of one model against another, with its Monte Carlo standard error, `se`."
 
     log_bf: float
     se: float
     names: tuple[str, str]
-    doubts: tuple[str, ...] = ()
+    doubts: tuple[Diagnostic, ...] = ()  # The checks that it failed
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "doubts", as_diagnostics(self.doubts))
 
     @property
     def log10_bf(self) -> float:
@@ -38,36 +46,54 @@ class BayesFactor:
 
     @property
     def reliable(self) -> bool:
-        return not self.doubts
+        return is_reliable(self.doubts)
 
     @property
     def favoured(self) -> str:
-        return self.names[self.log_bf < 0]
+        first, second = self.names
+        return second if self.log_bf < 0 else first
 
     @property
     def interpretation(self) -> str:
-        strength = JEFFREYS[max(start for start in JEFFREYS if start <= abs(np.nan_to_num(self.log10_bf)))]
-        noise = ", and within Monte Carlo error of none" * (abs(self.log_bf) < 2 * self.se)
-        return f"The evidence for {self.favoured} is {strength}{noise}{' (unreliable)' * bool(self.doubts)}"
+        size = abs(np.nan_to_num(self.log10_bf))
+        grade = JEFFREYS[max(start for start in JEFFREYS if start <= size)]
+        words = f"The evidence for {self.favoured} is {grade}"
+        if abs(self.log_bf) < 2 * self.se:
+            words += ", and within Monte Carlo error of none"
+        if not self.reliable:
+            words += " (unreliable)"
+        return words
 
-    def __repr__(self) -> str:
-        factor = f"log10 Bayes factor of {' against '.join(self.names)}: {self.log10_bf:.3f} ± {self.se / np.log(10):.2g}"
-        return f"{factor}.\n{self.interpretation}. {verdict(self.doubts)}"
+    def describe(self) -> Summary:
+        "The factor, its meaning and its verdict."
+        first, second = self.names
+        title = f"log10 Bayes factor of {first} against {second}: {self.log10_bf:.3f} ± {self.se / np.log(10):.2g}."
+        return Summary(title, notes=(f"{self.interpretation}. {verdict(self.doubts)}",))
 
-# %% ../../nbs/comparison/07_bayes_factor.ipynb #14ee2477
-def bayes_factor(evidence_a: Evidence, evidence_b: Evidence) -> BayesFactor:
+# %% ../../nbs/comparison/07_bayes_factor.ipynb #f1fa4353
+def _in_sorted_order(observed: Array) -> Observations:
+    return Observations(*np.sort(observed, axis=0).T)
+
+# %% ../../nbs/comparison/07_bayes_factor.ipynb #a99ae121
+def bayes_factor(
+    evidence_a: Evidence,  # From `marginal_likelihood`
+    evidence_b: Evidence,  # Of another model of the same observations
+) -> BayesFactor:
     "How much better the first model predicted the data than the second."
-    a, b = evidence_a, evidence_b
-    if not isinstance(a, Evidence) or not isinstance(b, Evidence):
+    if not isinstance(evidence_a, Evidence) or not isinstance(evidence_b, Evidence):
         raise TypeError("bayes_factor takes two results of marginal_likelihood.")
-    names = (
-        (a.name or "the first model", b.name or "the second model")
-        if a.name != b.name
-        else ("the first model", "the second model")
+    first = "the first model"
+    second = "the second model"
+    if evidence_a.name != evidence_b.name:
+        first = evidence_a.name or first
+        second = evidence_b.name or second
+    if evidence_a.observed is not None and evidence_b.observed is not None:
+        check_same_data(
+            {first: _in_sorted_order(evidence_a.observed), second: _in_sorted_order(evidence_b.observed)}
+        )
+    return BayesFactor(
+        log_bf=float(evidence_a.log_ml - evidence_b.log_ml),
+        se=float(np.hypot(evidence_a.se, evidence_b.se)),
+        names=(first, second),
+        doubts=located(first, evidence_a.doubts) + located(second, evidence_b.doubts),
     )
-    if a.observed is not None and b.observed is not None:  # The order of the rows does not matter to evidence
-        check_same_data({names[0]: np.sort(a.observed, axis=0), names[1]: np.sort(b.observed, axis=0)})
-    doubts = tuple(
-        f"in {name}, {doubt}" for name, evidence in zip(names, (a, b)) for doubt in evidence.doubts
-    )
-    return BayesFactor(float(a.log_ml - b.log_ml), float(np.hypot(a.se, b.se)), names, doubts)
