@@ -1,27 +1,27 @@
 """Every notebook runs, assertions included. Tutorials sample several models, so they count as slow."""
 
-import subprocess
-import sys
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import pytest
+from nbdev.test import test_nb as run_notebook
 
 ROOT = Path(__file__).parent.parent
-NOTEBOOKS = [
-    path for path in sorted((ROOT / "nbs").rglob("*.ipynb")) if ".ipynb_checkpoints" not in path.parts
-]
+NOTEBOOKS = sorted(path for path in (ROOT / "nbs").rglob("*.ipynb") if ".ipynb_checkpoints" not in path.parts)
+
+# Each notebook gets a process of its own, forked from one that has loaded the slow libraries.
+PROCESSES = multiprocessing.get_context("forkserver")
+PROCESSES.set_forkserver_preload(["nbdev.test", "nbdev.showdoc", "bambi", "arviz", "sklearn.ensemble"])
 
 
-@pytest.mark.parametrize(
-    "path",
-    [
-        pytest.param(
-            path, id=str(path.relative_to(ROOT)), marks=[pytest.mark.slow] * ("tutorials" in path.parts)
-        )
-        for path in NOTEBOOKS
-    ],
-)
+def case(path):
+    marks = [pytest.mark.slow] if "tutorials" in path.parts else []
+    return pytest.param(path, id=str(path.relative_to(ROOT)), marks=marks)
+
+
+@pytest.mark.parametrize("path", [case(path) for path in NOTEBOOKS])
 def test_notebook(path):
-    command = [Path(sys.executable).with_name("nbdev-test"), path, "--n-workers", "0"]
-    result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
-    assert result.returncode == 0, result.stdout + result.stderr
+    with ProcessPoolExecutor(1, PROCESSES) as process:
+        passed, *_ = process.submit(run_notebook, path).result()
+    assert passed, f"Run nbdev-test {path.relative_to(ROOT)} to see the cell that failed."

@@ -6,9 +6,8 @@
 __all__ = ['listing', 'check_option', 'check_count', 'check_between', 'as_names', 'as_seed', 'check_complete', 'unmasked',
            'as_numbers', 'level_codes', 'check_table']
 
-# %% ../../nbs/core/01_checks.ipynb #7f77407e
+# %% ../../nbs/core/01_checks.ipynb #dec2b4e7
 import copy
-import re
 from collections.abc import Collection, Hashable, Iterable
 from numbers import Integral, Real
 
@@ -132,7 +131,7 @@ def level_codes(column: pd.Series, levels: Iterable[Hashable], name: Hashable) -
         )
     return np.array([position[value] for value in values])[codes]
 
-# %% ../../nbs/core/01_checks.ipynb #f122e45f
+# %% ../../nbs/core/01_checks.ipynb #984fda1c
 _SEPARATORS = ";\t|,"
 _PADDING = " \t\r\n\u00a0\ufeff"
 
@@ -140,13 +139,14 @@ _PADDING = " \t\r\n\u00a0\ufeff"
 def _separator_fault(data: pd.DataFrame, missing: list[Hashable]) -> str | None:
     "The cause and the remedy, if a header holds several names."
     wanted = {str(name) for name in missing}
-    for position, header in enumerate(map(str, data.columns if missing else data.columns[:1])):
+    for header in map(str, data.columns if missing else data.columns[:1]):
         for separator in _SEPARATORS:
             parts = {part.strip(_PADDING + '"') for part in header.split(separator)}
             if len(parts) < 2:
                 continue
-            rows_hold_it = data.shape[1] == 1 and separator in str(data.iloc[0, position])
-            if rows_hold_it or parts & wanted:
+            # A comma can also be part of a real column, such as "city, state".
+            unsplit = data.shape[1] == 1 and separator != "," and separator in str(data.iloc[0, 0])
+            if unsplit or parts & wanted:
                 return (
                     f"has the header {header[:60]!r}, so its file was split on the wrong separator. "
                     f"Read it with pandas.read_csv(path, sep={separator!r})."
@@ -159,7 +159,7 @@ def _padding_fault(data: pd.DataFrame, missing: list[Hashable]) -> str | None:
     padded = [name for name in data.columns if isinstance(name, str) and name.strip(_PADDING) in missing]
     if not padded:
         return None
-    mark = r".replace('\ufeff', '')" if any(re.search("\ufeff", name) for name in padded) else ""
+    mark = r".replace('\ufeff', '')" if any("\ufeff" in name for name in padded) else ""
     return (
         f"has stray spaces in its headers, as in {listing(padded, 3)}. "
         f"Remove them with data.rename(columns=lambda name: str(name){mark}.strip())."

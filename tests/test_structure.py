@@ -1,0 +1,103 @@
+"""The package's layers: who may import whom, and what stays private."""
+
+import ast
+from pathlib import Path
+
+import pytest
+
+import bayesselect
+from bayesselect.families.registry import FAMILIES
+
+ROOT = Path(bayesselect.__file__).parent
+FOUNDATIONS = ["core", "families", "model", "adapters"]
+SUBJECTS = ["averaging", "projection", "comparison", "importance"]
+PACKAGES = [*FOUNDATIONS, *SUBJECTS, "report"]
+
+
+def allowed(package):
+    """The packages that one may import. No subject imports another."""
+    return {package, *(FOUNDATIONS if package in SUBJECTS else PACKAGES[: PACKAGES.index(package)])}
+
+
+def nodes(package):
+    paths = list((ROOT / package).rglob("*.py"))
+    assert paths
+    for path in paths:
+        for node in ast.walk(ast.parse(path.read_text())):
+            yield path.relative_to(ROOT.parent), node
+
+
+def imports(package):
+    """Each name that a package imports, as its file and the parts of its full dotted name."""
+    for path, node in nodes(package):
+        if isinstance(node, ast.Import):
+            yield from ((path, alias.name.split(".")) for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            base = list(path.parts[: -node.level]) if node.level else []
+            module = base + (node.module.split(".") if node.module else [])
+            yield from ((path, [*module, alias.name]) for alias in node.names)
+
+
+def is_private(name):
+    return isinstance(name, str) and name.startswith("_") and not name.startswith("__")
+
+
+def private_definitions(package):
+    names = set()
+    for _, node in nodes(package):
+        if isinstance(node, ast.FunctionDef | ast.ClassDef):
+            names.add(node.name)
+        elif isinstance(getattr(node, "ctx", None), ast.Store):
+            names.add(getattr(node, "attr", getattr(node, "id", None)))
+    return set(filter(is_private, names))
+
+
+def private_reads(package):
+    """Private attributes that a package reads from anything but `self`, with a dot or by their name."""
+    for path, node in nodes(package):
+        if isinstance(node, ast.Attribute) and getattr(node.value, "id", None) not in ("self", "cls"):
+            name = node.attr
+        elif isinstance(node, ast.Call) and getattr(node.func, "id", None) in ("getattr", "hasattr"):
+            name = getattr(node.args[1], "value", None)
+        else:
+            continue
+        if is_private(name):
+            yield path, name
+
+
+def test_every_package_has_a_place():
+    assert {path.parent.name for path in ROOT.glob("*/__init__.py")} == set(PACKAGES)
+
+
+@pytest.mark.parametrize("package", PACKAGES)
+def test_imports_point_one_way(package):
+    ours = [(path, name) for path, name in imports(package) if name[0] == "bayesselect" and len(name) > 1]
+    assert ours
+    assert not [(path, name) for path, name in ours if name[1] not in allowed(package)]
+
+
+@pytest.mark.parametrize("package", PACKAGES)
+def test_no_private_name_is_imported_from_another_package(package):
+    foreign = [name for _, name in imports(package) if name[0] == "bayesselect" and name[1:2] != [package]]
+    assert not [name for name in foreign if any(map(is_private, name))]
+
+
+@pytest.mark.parametrize("package", PACKAGES)
+def test_no_private_attribute_of_another_package_is_read(package):
+    foreign = set().union(*map(private_definitions, PACKAGES)) - private_definitions(package)
+    assert not [(path, name) for path, name in private_reads(package) if name in foreign]
+
+
+@pytest.mark.parametrize("package", sorted(set(PACKAGES) - {"families", "adapters"}))
+def test_only_families_and_adapters_test_a_family_by_name(package):
+    comparisons = [(path, node) for path, node in nodes(package) if isinstance(node, ast.Compare)]
+    for path, comparison in comparisons:
+        texts = {node.value for node in ast.walk(comparison) if isinstance(node, ast.Constant)}
+        assert not texts & set(FAMILIES), f"{path}:{comparison.lineno}"
+
+
+@pytest.mark.parametrize("package", PACKAGES)
+def test_no_fixture_is_shipped(package):
+    assert not [
+        path for path, name in imports(package) if name[0] in ("tests", "pytest") or "testing" in name
+    ]
