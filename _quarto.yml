@@ -36,11 +36,17 @@ website:
       - section: Projection
         contents: projection/*
       - section: Model averaging
-        contents: averaging/*
+        contents: averaging/**
       - section: Model comparison
         contents: comparison/*
       - section: Permutation importance
         contents: importance/*
+      - section: Adapters
+        contents: adapters/*
+      - section: The model
+        contents: model/*
+      - section: Families
+        contents: families/*
       - section: Core
         contents: core/*
       - migration.qmd

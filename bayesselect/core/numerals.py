@@ -10,8 +10,8 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-# %% ../../nbs/core/00_numerals.ipynb #2102b570
-_NUMBER = re.compile(r"\s*[-+−]?[$€£]?\s*(\d[\d.,' \u00a0]*|[.,]\d+)([eE][-+]?\d+)?\s*[%€]?\s*")
+# %% ../../nbs/core/00_numerals.ipynb #0cf62993
+_NUMBER = re.compile(r"\s*[-+−]?(?:[$€£]\s*[-−]?)?\s*(\d[\d.,' \u00a0]*|[.,]\d+)([eE][-+]?\d+)?\s*[%€]?\s*")
 _MEASURE = re.compile(_NUMBER.pattern + r"(?P<unit>(?:[^\W\d]|°)[\w/ ]*)")
 _MOST_DOSES = 10
 
