@@ -2,11 +2,11 @@
 
 import sys
 import tracemalloc
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from common import HERE, main, report, timed
+from sklearn.base import BaseEstimator
 from sklearn.datasets import load_breast_cancer
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.inspection import permutation_importance
@@ -20,11 +20,12 @@ sys.path.insert(0, str(HERE.parent / "tests"))
 
 
 def beside(
-    label: str, model: Any, data: pd.DataFrame, metric: str, repeats: int, n_jobs: int, runs: int
+    label: str, model: BaseEstimator, data: pd.DataFrame, metric: str, repeats: int, n_jobs: int, runs: int
 ) -> None:
-    X, y = data.drop(columns="target"), data.target
+    X = data.drop(columns="target")
+    y = data.target
 
-    def ours() -> Any:
+    def ours() -> pd.DataFrame:
         return PermutationImportance(
             data, list(X), "target", model, metric, repeats, n_jobs=n_jobs, progressbar=False
         ).to_frame()
@@ -59,7 +60,8 @@ def small() -> None:
 
 def large() -> None:
     data = pd.DataFrame(np.random.default_rng(0).normal(size=(200_000, 20))).add_prefix("x")
-    X, data["target"] = data.copy(), (data.x0 + data.x1 + data.x2 * data.x3 > 0) * 1
+    X = data.copy()
+    data["target"] = (data.x0 + data.x1 + data.x2 * data.x3 > 0) * 1
     logistic = make_pipeline(StandardScaler(), LogisticRegression()).fit(X, data.target)
     for metric, n_jobs in ("accuracy", 1), ("accuracy", 2), ("roc_auc", 1), ("f1", 1):
         beside("200,000 rows, logistic", logistic, data, metric, 5, n_jobs, 1)

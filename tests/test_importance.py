@@ -1,11 +1,20 @@
 """Permutation importance against closed forms, scikit-learn and simulation."""
 
 import itertools
+import pickle
+import signal
+import subprocess
+import sys
+import time
 import tracemalloc
 
+import joblib
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pyarrow.compute as pc
 import pytest
 from helpers import approximate_fit, drawn_text, simulated, tree
 from numpy.testing import assert_allclose
@@ -18,12 +27,15 @@ from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestClassifi
 from sklearn.inspection import permutation_importance
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import bayesselect as bs
 from bayesselect import PermutationImportance
+from bayesselect.core.diagnostics import DiagnosticWarning, Severity
 
-FEATURES, MSE = ["x1", "x2", "x3"], "neg_mean_squared_error"
+FEATURES = ["x1", "x2", "x3"]
+MSE = "neg_mean_squared_error"
+VARIANTS = [{}, {"conditional": True}, {"feature_clusters": "auto"}]
 
 
 def linear(table):
@@ -50,7 +62,8 @@ def test_least_squares_closed_form():
 @pytest.mark.parametrize("classes", [2, 3])
 def test_agrees_with_scikit_learn(classes):
     data = simulated(200).assign(y=lambda d: pd.qcut(d.y, classes, labels=list("pqr")[:classes]).astype(str))
-    model, weights = LogisticRegression().fit(data[FEATURES].to_numpy(), data.y), 1 + np.arange(200) % 3
+    model = LogisticRegression().fit(data[FEATURES].to_numpy(), data.y)
+    weights = 1 + np.arange(200) % 3
     names = ["accuracy", "neg_log_loss", "f1_macro", "roc_auc" if classes == 2 else "roc_auc_ovr"]
     found = importance(data, model, names, n_repeats=30, sample_weight=weights)
     X = data[FEATURES].to_numpy()
@@ -65,7 +78,8 @@ def test_agrees_with_scikit_learn(classes):
 
 def false_alarms(conditional, simulations=200, rows=200):
     """How often a null feature, and the real one that it is correlated with, are significant at 5%."""
-    rng, hits = np.random.default_rng(0), []
+    rng = np.random.default_rng(0)
+    hits = []
     for seed in range(simulations):
         real, own, noise = rng.normal(size=(3, 2 * rows))
         data = pd.DataFrame({"null": 0.8 * real + 0.6 * own, "real": real, "y": real + noise})
@@ -87,7 +101,8 @@ def test_the_manuals_attributes():
     assert [result["feature"] for result in found.results] == ["x1", "rest"] and found.tfdf is False
     result = found.results[0]
     assert list(result) == ["feature", "results", "mean", "std", "mean_rel_diff"]
-    repeats, baseline = pd.DataFrame(result["results"]), pd.Series(found.baseline)
+    repeats = pd.DataFrame(result["results"])
+    baseline = pd.Series(found.baseline)
     assert repeats.shape == (4, 2) and "x1" in repr(found)
     expected = [repeats.mean(), repeats.std(ddof=0), repeats.mean() / baseline - 1]
     assert_allclose(pd.DataFrame([result["mean"], result["std"], result["mean_rel_diff"]]), expected)
@@ -109,7 +124,8 @@ def test_a_function_that_cannot_be_stacked():
 
 
 def test_our_own_models():
-    data, features = simulated(200), [*FEATURES, "g"]
+    data = simulated(200)
+    features = [*FEATURES, "g"]
     model, idata = approximate_fit("y ~ x1 + x2 + x3 + g", data)
     ppi = bs.ProjectionPredictive(model, idata)
     ppi.project()
@@ -129,7 +145,8 @@ def test_our_own_models():
         assert list(table.index) == ["x1", "x2", "g"]
         assert ((table.ci_low < table.importance) & (table.importance < table.ci_high)).all()
     scaled = data.assign(y=data.y - data.y.mean(), **{x: stats.zscore(data[x]) for x in FEATURES})
-    grid, X = bs.inverse(np.logspace(-1, 1, 40)), scaled[FEATURES].to_numpy()
+    grid = bs.inverse(np.logspace(-1, 1, 40))
+    X = scaled[FEATURES].to_numpy()
     for estimator in (
         bs.ExhaustiveLinearRegression(grid, grid),
         bs.LinearRegression(1, 1),
@@ -161,10 +178,8 @@ def test_bambi_labels_and_a_family_beyond_our_adapter():
 
 @pytest.mark.parametrize("conditional", [False, True])
 def test_types_index_units_and_workers(conditional):
-    clean, features = (
-        simulated(200).assign(x2=lambda d: (10 * d.x2).round(), x3=lambda d: (d.x3 > 0) * 1.0),
-        [*FEATURES, "g"],
-    )
+    clean = simulated(200).assign(x2=lambda d: (10 * d.x2).round(), x3=lambda d: (d.x3 > 0) * 1.0)
+    features = [*FEATURES, "g"]
     model = make_pipeline(
         make_column_transformer((OneHotEncoder(), ["g"]), remainder="passthrough"), LinearRegression()
     )
@@ -173,10 +188,8 @@ def test_types_index_units_and_workers(conditional):
         {"x1": "double[pyarrow]", "x2": "Int64", "x3": "boolean", "g": "category", "y": "Float64"}
     )
     data = data.set_axis(np.arange(200) % 7).iloc[:, ::-1]
-    before, expected = (
-        data.copy(),
-        importance(clean, model, features=features, conditional=conditional).to_frame(),
-    )
+    before = data.copy()
+    expected = importance(clean, model, features=features, conditional=conditional).to_frame()
     assert_frame_equal(
         importance(data, model, features=features, conditional=conditional, n_jobs=2).to_frame(), expected
     )
@@ -202,7 +215,7 @@ def test_ignored_column_and_zero_baseline():
     assert not any("inf" in text or "nan" in text for text in drawn_text(exact.plot(MSE)))
 
 
-@pytest.mark.parametrize("options", [{}, {"conditional": True}, {"feature_clusters": "auto"}])
+@pytest.mark.parametrize("options", VARIANTS)
 def test_a_models_reliance_on_an_id_is_shown(options):
     data = simulated().assign(id=np.arange(120), y=lambda d: d.id + d.x1)
     found = PermutationImportance(data, ["x1", "id"], "y", lambda table: table.id + table.x1, "r2", **options)
@@ -261,8 +274,11 @@ def test_redundant_columns_point_to_clusters():
     data = load_breast_cancer(as_frame=True).frame.rename(columns={"target": "y"})
     features = list(data.columns[:-1])
     model = RandomForestClassifier(30, random_state=0).fit(data[features][::2], data.y[::2])
-    with pytest.warns(UserWarning, match="clusters"):
+    with pytest.warns(DiagnosticWarning, match="clusters") as warned:
         plain = importance(data[1::2], model, "accuracy", features)
+    (diagnostic,) = plain.diagnostics
+    assert (diagnostic.code, diagnostic.severity) == ("redundant_features", Severity.WARNING)
+    assert warned[0].filename == __file__ and diagnostic in repr(plain)
     clustered = importance(data[1::2], model, "accuracy", features, feature_clusters="auto")
     assert clustered.to_frame().importance.max() > 5 * plain.to_frame().importance.max()
     assert any(
@@ -297,3 +313,123 @@ def test_memory_at_200_000_rows():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 2 * data.memory_usage().sum() + 50e6
+
+
+def in_library(data, library):
+    """The same columns in polars or Arrow, in the opposite order."""
+    columns = {name: data[name].tolist() for name in data.columns[::-1]}
+    return pl.DataFrame(columns) if library == "polars" else pa.table(columns)
+
+
+@pytest.mark.parametrize("options", VARIANTS)
+@pytest.mark.parametrize("library", ["polars", "arrow"])
+def test_a_function_gets_tables_of_the_callers_library(library, options):
+    data = simulated().assign(x3=lambda d: d.x2 + 0.1 * d.x3, w=1 + np.arange(120) % 3)
+    features = [*FEATURES, "g"]
+    level = data.g[0]
+    functions = {
+        "polars": lambda t: t.select(2 * pl.col("x1") - pl.col("x2") + (pl.col("g") == level)),
+        "arrow": lambda t: pc.add(
+            pc.subtract(pc.multiply(t["x1"], 2), t["x2"]), pc.equal(t["g"], level).cast(pa.float64())
+        ),
+    }
+    options = options | {"features": features, "sample_weight": "w"}
+    expected = importance(data, lambda t: 2 * t.x1 - t.x2 + (t.g == level), **options)
+    found = importance(in_library(data, library), functions[library], **options)
+    assert_frame_equal(found.to_frame(), expected.to_frame())
+    assert found.feature_clusters == expected.feature_clusters
+
+
+@pytest.mark.parametrize("library", ["polars", "arrow"])
+def test_estimators_match_other_libraries_columns_by_name(library):
+    data = simulated()
+    features = [*FEATURES, "g"]
+    columns = make_column_transformer(
+        (OneHotEncoder(sparse_output=False), ["g"]), (StandardScaler(), FEATURES)
+    )
+    pipeline = make_pipeline(columns, LinearRegression()).set_output(transform="polars")
+    pipeline.fit(in_library(data[features], "polars"), data.y)
+    average = bs.BayesianModelAveraging(random_state=0).fit(data[features], data.y)
+    by_name = LinearRegression().fit(data[FEATURES[::-1]], data.y)
+    by_position = LinearRegression().fit(data[FEATURES].to_numpy(), data.y)
+    for model, names in (
+        (pipeline, features),
+        (average, features),
+        (by_name, FEATURES),
+        (by_position, FEATURES),
+    ):
+        found = importance(in_library(data, library), model, features=names).to_frame()
+        assert_frame_equal(found, importance(data, model, features=names).to_frame())
+        assert list(found.index[:2]) == ["x1", "x2"]
+
+
+def test_a_polars_function_sees_the_callers_types_and_gaps():
+    data = in_library(simulated(), "polars").with_columns(
+        count=pl.when(pl.col("x1") > 0).then(pl.lit(1, pl.Int8)),
+        level=pl.when(pl.col("x2") > 0).then(float("nan")).otherwise(0.0),
+        day=pl.date(2020, 1, 1),
+        g=pl.col("g").cast(pl.Categorical),
+    )
+    features = ["count", "level", "day", "g"]
+
+    def model(table):
+        assert table.schema == data[features].schema
+        return table["count"].fill_null(-1) - table["level"].fill_nan(1)
+
+    found = importance(data, model, features=features)
+    assert_allclose(found.baseline[MSE], -sk.mean_squared_error(data["y"], model(data[features])))
+    assert list(found.to_frame().index[:2]) == ["count", "level"]
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.parametrize("options", [{"n_repeats": 1000}, {"conditional": True}])
+def test_the_multiprocessing_back_end_gives_the_serial_result(options):
+    data = simulated(200)
+    metrics = [MSE, "r2"] if "n_repeats" in options else [MSE, lambda y, p: np.abs(y - p).max()]
+    serial = importance(data, lambda table: 2 * table.x1 - table.x2, metrics, **options)
+    with joblib.parallel_config(backend="multiprocessing"):
+        spread = importance(data, lambda table: 2 * table.x1 - table.x2, metrics, n_jobs=2, **options)
+    assert spread.results == serial.results
+    assert_frame_equal(spread.to_frame(), serial.to_frame(), check_exact=True)
+
+
+@pytest.mark.parametrize("disguised", [False, True])
+@pytest.mark.parametrize(("interrupted_call", "n_jobs"), [(0, None), (1, None), (2, None), (2, 2)])
+def test_ctrl_c_is_a_keyboard_interrupt(interrupted_call, n_jobs, disguised):
+    calls = itertools.count()
+    handler = signal.getsignal(signal.SIGINT)
+
+    def model(table):
+        if next(calls) == interrupted_call:
+            try:
+                signal.raise_signal(signal.SIGINT)
+                time.sleep(0.05)  # In a worker, lets the main thread take the signal
+            except KeyboardInterrupt:
+                if disguised:  # As compiled code does
+                    raise SystemError("returned a result with an exception set") from None
+                raise
+        return linear(table)
+
+    with pytest.raises(KeyboardInterrupt):
+        importance(model=model, conditional=True, n_jobs=n_jobs)
+    assert signal.getsignal(signal.SIGINT) is handler
+
+
+def test_the_result_pickles_without_its_model():
+    found = importance(model=lambda table: 2 * table.x1, metrics=[MSE, lambda y, p: np.abs(y - p).max()])
+    restored = pickle.loads(pickle.dumps(found))
+    assert restored.results == found.results and repr(restored) == repr(found)
+
+
+@pytest.mark.slow
+def test_other_libraries_models_need_no_bayesian_stack():
+    script = """
+import sys
+sys.modules.update(dict.fromkeys(["pymc", "pytensor", "bambi", "formulae", "arviz", "numba"]))
+import pandas as pd
+from bayesselect import PermutationImportance
+data = pd.DataFrame({"x": range(20), "y": range(20)})
+print(PermutationImportance(data, ["x"], "y", lambda table: table.x, "r2"))
+"""
+    printed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert "baseline 1" in printed.stdout, printed.stderr

@@ -49,7 +49,8 @@ def test_keras_binary_metrics_from_one_prediction(data):
         keras.metrics.AUC(name="auc"),
         keras.metrics.BinaryCrossentropy(),
     ]
-    model, data = network([[6], [3], [0]], "sigmoid"), data.assign(flag=np.where(data.flag, "yes", "no"))
+    model = network([[6], [3], [0]], "sigmoid")
+    data = data.assign(flag=np.where(data.flag, "yes", "no"))
     found = PermutationImportance(
         data, FEATURES, "flag", model, [*metrics, "accuracy", "roc_auc"], 3, n_jobs=2
     )
@@ -79,7 +80,8 @@ def test_forests(data, library, target):
     data = data.astype(
         {"b": object} | ({target: object} if target == "band" else {})
     )  # TF-DF predates pandas' str
-    train, test = data[:250], data[250:]
+    train = data[:250]
+    test = data[250:]
     if library == "ydf":
         model = ydf.RandomForestLearner(label=target, num_trees=30).train(train)
         accuracy = model.evaluate(test).accuracy
