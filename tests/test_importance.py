@@ -363,6 +363,14 @@ def test_estimators_match_other_libraries_columns_by_name(library):
         assert list(found.index[:2]) == ["x1", "x2"]
 
 
+def test_a_lazy_table_is_computed_once():
+    shuffled_anew = (
+        in_library(simulated(), "polars").lazy().map_batches(lambda t: t.sample(fraction=1, shuffle=True))
+    )
+    found = importance(shuffled_anew, lambda table: 2 * table["x1"] - 1.2 * table["x2"])
+    assert_allclose(found.baseline[MSE], importance().baseline[MSE])
+
+
 def test_a_polars_function_sees_the_callers_types_and_gaps():
     data = in_library(simulated(), "polars").with_columns(
         count=pl.when(pl.col("x1") > 0).then(pl.lit(1, pl.Int8)),
@@ -404,7 +412,7 @@ def test_ctrl_c_is_a_keyboard_interrupt(interrupted_call, n_jobs, disguised):
             try:
                 signal.raise_signal(signal.SIGINT)
                 time.sleep(0.05)  # In a worker, lets the main thread take the signal
-            except KeyboardInterrupt:
+            except BaseException:
                 if disguised:  # As compiled code does
                     raise SystemError("returned a result with an exception set") from None
                 raise

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['PermutationImportance']
 
-# %% ../../nbs/importance/17_permutation.ipynb #08d00110
+# %% ../../nbs/importance/17_permutation.ipynb #d5024543
 from collections.abc import Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
@@ -35,6 +35,7 @@ from .experiment import draw_permutations, prepare_experiment, run_experiment
 from .models import adapt
 from .result import conclude
 from .scorers import MetricsLike
+from .stacking import in_memory
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -75,7 +76,7 @@ def _read_clusters(given: Clusters | str | None, table: pd.DataFrame, threshold:
     check_option("feature_clusters", given, ["auto"])
     return find_clusters(table, threshold)
 
-# %% ../../nbs/importance/17_permutation.ipynb #c0327369
+# %% ../../nbs/importance/17_permutation.ipynb #e3a4eda6
 class PermutationImportance(Summarised):
     "How much each feature, or cluster of features, matters to a model's predictions."
 
@@ -97,6 +98,7 @@ class PermutationImportance(Summarised):
         progressbar: bool = True,  # Show progress once the work has taken a second
         cluster_threshold: float = 0.7,  # For "auto": the mean rank correlation that joins clusters
     ) -> None:
+        data = in_memory(data)
         frame = as_frame(data)
         features = as_names(features)
         seed = as_seed(rng)
