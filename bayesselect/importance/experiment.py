@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Experiment', 'prepare_experiment', 'draw_permutations', 'score_shuffles', 'run_experiment']
 
-# %% ../../nbs/importance/14_experiment.ipynb #b6229306
+# %% ../../nbs/importance/14_experiment.ipynb #4489b136
 import itertools
 import time
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
@@ -17,14 +17,13 @@ import numpy as np
 import pandas as pd
 from joblib import effective_n_jobs
 
-from ..adapters.frames import Table
 from ..core.checks import Array, check_table
 from ..core.parallel import blocks, progress, spread
 from ..core.settings import one_blas_thread
 from .baseline import Baseline, Observed, checked_output, score_baseline
 from .conditional import Shuffle, Shuffled, conditional_shuffle, plain_shuffle
 from .intervals import posterior_intervals
-from .predictor import Kind, Predictor, infer_classes
+from .predictor import EagerTable, Kind, Predictor, infer_classes
 from .scorers import MetricsLike, read_metrics
 from .stacking import CELLS, UNCHANGED, Batches, can_stack, stacker, without_rounding
 from .uncertainty import Change, start_tally
@@ -51,11 +50,11 @@ def _first_prediction(batches: Batches, data: pd.DataFrame) -> tuple[Array, bool
     value = checked_output(partial(predictor.methods[Kind.VALUE], whole), data, predictor.columns)
     return value, can_stack(batches, value)
 
-# %% ../../nbs/importance/14_experiment.ipynb #ba609ef7
+# %% ../../nbs/importance/14_experiment.ipynb #68dec523
 def prepare_experiment(
     predictor: Predictor,
     data: pd.DataFrame,
-    original: Table,  # The same data, as the caller gave them
+    original: EagerTable,  # The same data, as the caller gave them
     observed: Observed,
     metrics: MetricsLike,
 ) -> Experiment:

@@ -5,20 +5,19 @@
 # %% auto #0
 __all__ = ['posterior_intervals']
 
-# %% ../../nbs/importance/13_intervals.ipynb #b714d057
+# %% ../../nbs/importance/13_intervals.ipynb #796c42bb
 import math
 from collections.abc import Mapping
 
 import numpy as np
 
-from ..adapters.frames import Table
 from ..core.checks import Array
 from .baseline import Baseline
 from .conditional import Shuffle
-from .predictor import Predictor
+from .predictor import EagerTable, Predictor
 from .stacking import UNCHANGED, Batches
 
-# %% ../../nbs/importance/13_intervals.ipynb #f16505e7
+# %% ../../nbs/importance/13_intervals.ipynb #72f19089
 _STACKED_ROWS = 20_000
 _LEAST_REPEATS = 2
 _QUANTILES = (0.05, 0.95)
@@ -26,7 +25,7 @@ _ROUNDING = 1e-13  # A smaller relative change counts as none
 
 
 def _scores_by_draw(
-    predictor: Predictor, baseline: Baseline, table: Table, rows: Array, weights: Array
+    predictor: Predictor, baseline: Baseline, table: EagerTable, rows: Array, weights: Array
 ) -> Array:
     "The metric under each draw, on a `table` of one or more copies of these `rows`."
     metric = baseline.metric

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['libraries_of', 'from_function', 'from_estimator', 'from_keras', 'from_tfdf', 'from_ydf']
 
-# %% ../../nbs/importance/02_libraries.ipynb #2904dd09
+# %% ../../nbs/importance/02_libraries.ipynb #3b55a630
 from collections.abc import Callable, Hashable
 from functools import partial
 from typing import TYPE_CHECKING
@@ -14,9 +14,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from ..adapters.frames import Table
 from ..core.checks import Array
-from .predictor import Kind, Predictor, one_per_row
+from .predictor import EagerTable, Kind, Predictor, one_per_row
 
 if TYPE_CHECKING:
     import keras
@@ -28,8 +27,8 @@ def libraries_of(model: object) -> set[str]:
     "The packages that define a model's class and its bases. None is imported to find out."
     return {base.__module__.split(".")[0] for base in type(model).__mro__}
 
-# %% ../../nbs/importance/02_libraries.ipynb #19544799
-def from_function(function: Callable[[Table], ArrayLike], features: list[Hashable]) -> Predictor:
+# %% ../../nbs/importance/02_libraries.ipynb #0f146eb9
+def from_function(function: Callable[[EagerTable], ArrayLike], features: list[Hashable]) -> Predictor:
     "A function of a table of the features."
     return Predictor(features, {Kind.VALUE: one_per_row(function)}, needs_pandas=False)
 
@@ -48,15 +47,15 @@ def _fitted_names(model: "BaseEstimator", data: pd.DataFrame) -> list[Hashable]:
     names = list(getattr(model, "features_", ())) if "bayesselect" in libraries_of(model) else []
     return names if set(names) <= set(data.columns) else []
 
-# %% ../../nbs/importance/02_libraries.ipynb #7dd3c5de
+# %% ../../nbs/importance/02_libraries.ipynb #18e6f220
 def from_estimator(model: "BaseEstimator", data: pd.DataFrame, features: list[Hashable]) -> Predictor:
     "Anything with a `predict` method, read by scikit-learn's conventions."
     names = _fitted_names(model, data)
     takes_array = hasattr(model, "n_features_in_") and not names
     options = {"mode": "full"} if hasattr(model, "select_variables") else {}  # ExhBMA's average over models
 
-    def call(method: str, table: Table) -> ArrayLike:
-        return getattr(model, method)(table.to_numpy() if takes_array else table, **options)
+    def call(method: str, table: EagerTable) -> ArrayLike:
+        return getattr(model, method)(np.asarray(table) if takes_array else table, **options)
 
     methods = {
         kind: one_per_row(partial(call, method))

@@ -5,15 +5,16 @@
 # %% auto #0
 __all__ = ['Kind', 'Predictor', 'one_per_row', 'infer_classes']
 
-# %% ../../nbs/importance/01_predictor.ipynb #da67dbb1
+# %% ../../nbs/importance/01_predictor.ipynb #97173e4b
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 
 import numpy as np
+import pandas as pd
+from narwhals.typing import IntoDataFrame
 from numpy.typing import ArrayLike
 
-from ..adapters.frames import Table
 from ..core.checks import Array, listing
 
 # %% ../../nbs/importance/01_predictor.ipynb #7c6d2c7d
@@ -27,8 +28,9 @@ class Kind(StrEnum):
     PROBABILITY_OR_VALUE = "probability_or_value"  # What a network's last layer gives, and Keras metrics take
     LOG_DENSITY = "log_density"  # Of the observed response
 
-# %% ../../nbs/importance/01_predictor.ipynb #c879a977
-type Method = Callable[[Table], Array]
+# %% ../../nbs/importance/01_predictor.ipynb #de62d4bc
+type EagerTable = pd.DataFrame | IntoDataFrame  # From pandas, polars or Arrow, and not lazy
+type Method = Callable[[EagerTable], Array]
 
 _PREFERRED_METHODS = {
     Kind.PROBABILITY: [Kind.PROBABILITY],
@@ -68,11 +70,11 @@ class Predictor:
             return self.classes[likeliest]
         return output
 
-# %% ../../nbs/importance/01_predictor.ipynb #c009b46f
-def one_per_row(predict: Callable[[Table], ArrayLike]) -> Method:
+# %% ../../nbs/importance/01_predictor.ipynb #a33d0e24
+def one_per_row(predict: Callable[[EagerTable], ArrayLike]) -> Method:
     "`predict`, made to return an array with one value, or one row of values, for each row of its table."
 
-    def method(table: Table) -> Array:
+    def method(table: EagerTable) -> Array:
         output = np.asarray(predict(table))
         if output.ndim not in (1, 2) or len(output) != len(table):
             raise ValueError(

@@ -5,9 +5,10 @@
 # %% auto #0
 __all__ = ['CELLS', 'UNCHANGED', 'in_memory', 'plain_values', 'stacker', 'without_rounding', 'Batches', 'can_stack']
 
-# %% ../../nbs/importance/07_stacking.ipynb #bbbd1f32
+# %% ../../nbs/importance/07_stacking.ipynb #70db3ad3
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import cast
 
 import narwhals as nw
 import numpy as np
@@ -18,34 +19,36 @@ from ..adapters.frames import Table, is_frame
 from ..core.checks import Array
 from ..core.parallel import blocks
 from .bayesian import DRAWS
-from .predictor import Kind, Predictor
+from .predictor import EagerTable, Kind, Predictor
 
-# %% ../../nbs/importance/07_stacking.ipynb #838d7453
+# %% ../../nbs/importance/07_stacking.ipynb #7cd66018
 CELLS = 2**20
 
 type Copy = Mapping[Hashable, Array]  # For each changed column, the rows that its values come from
-type Stacker = Callable[[slice, Sequence[Copy]], Table]  # These rows of each copy, one copy under another
+type Stacker = Callable[
+    [slice, Sequence[Copy]], EagerTable
+]  # These rows of each copy, one copy under another
 UNCHANGED: Copy = {}
 
-# %% ../../nbs/importance/07_stacking.ipynb #36a70f20
-def in_memory(data: Table) -> Table:
+# %% ../../nbs/importance/07_stacking.ipynb #6f8a8c11
+def in_memory(data: Table) -> EagerTable:
     "`data`, computed if it is a lazy table."
     if isinstance(data, pd.DataFrame) or not is_frame(data):
-        return data
+        return cast(EagerTable, data)  # What is no table at all is refused by `as_frame`
     return nw.from_native(data).lazy().collect().to_native()
 
-# %% ../../nbs/importance/07_stacking.ipynb #088fba6c
+# %% ../../nbs/importance/07_stacking.ipynb #9089756e
 def _source_rows(name: Hashable, rows: slice, copies: Sequence[Copy]) -> Array:
     "The row of the data behind each value of one stacked column."
     own = np.arange(rows.start, rows.stop)
     return np.concatenate([copy[name][rows] if name in copy else own for copy in copies])
 
 
-def _native_stacker(data: Table, columns: Sequence[Hashable]) -> Stacker:
+def _native_stacker(data: EagerTable, columns: Sequence[Hashable]) -> Stacker:
     frame = nw.from_native(data, eager_only=True)
     series = {str(name): frame.get_column(str(name)) for name in columns}
 
-    def stack(rows: slice, copies: Sequence[Copy]) -> Table:
+    def stack(rows: slice, copies: Sequence[Copy]) -> EagerTable:
         stacked = {name: values[_source_rows(name, rows, copies)] for name, values in series.items()}
         return nw.from_dict(stacked, backend=frame.implementation).to_native()
 
@@ -94,8 +97,8 @@ def _matrix_stacker(table: pd.DataFrame, dtype: np.dtype) -> Stacker:
 
     return stack
 
-# %% ../../nbs/importance/07_stacking.ipynb #648c887b
-def stacker(data: Table, columns: Sequence[Hashable]) -> Stacker:
+# %% ../../nbs/importance/07_stacking.ipynb #3a60b516
+def stacker(data: EagerTable, columns: Sequence[Hashable]) -> Stacker:
     "The function that stacks copies of these `columns`, as a table of the same library as `data`."
     if not isinstance(data, pd.DataFrame):
         return _native_stacker(data, columns)
