@@ -441,3 +441,14 @@ print(PermutationImportance(data, ["x"], "y", lambda table: table.x, "r2"))
 """
     printed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert "baseline 1" in printed.stdout, printed.stderr
+
+
+@pytest.mark.parametrize("loss", [sk.mean_squared_error, lambda y, p: np.abs(y - p).mean()])
+def test_a_loss_on_probabilities_is_a_loss_whatever_the_labels(loss):
+    coded = simulated().assign(y=lambda d: (d.y > 0) * 1)
+    labelled = coded.assign(y=np.where(coded.y, "yes", "no"))
+    tables = [
+        importance(data, lambda t: special.expit(linear(t)), loss).to_frame() for data in (coded, labelled)
+    ]
+    assert_frame_equal(*tables)
+    assert tables[1].importance["x1"] > 0.1

@@ -124,7 +124,7 @@ class Baseline:
         "The metric for another prediction of the same rows."
         return self.metric.score(self.y, prediction, self.observed.weights)
 
-# %% ../../nbs/importance/08_baseline.ipynb #41534a25
+# %% ../../nbs/importance/08_baseline.ipynb #164ce1d1
 def score_baseline(
     name: str,  # What a message calls the metric
     metric: Metric,
@@ -135,6 +135,8 @@ def score_baseline(
     "Score the untouched data."
     y = _target_for(metric.kind, observed, prediction, classes)
     score = _checked_score(name, metric, y, prediction, observed.weights)
+    if classes is not None and y is not observed.values:  # The target is now codes, so its classes are too
+        classes = np.arange(len(classes))
     sign = direction(metric, y, prediction, classes)
     terms = None
     if metric.row_mean is not None and prediction.ndim == 1:
