@@ -15,7 +15,7 @@ from .posteriors import group_of, posterior_of
 from .posteriors import mismatch as mismatch
 from ..core.checks import Array, listing
 
-# %% ../../nbs/adapters/09_provenance.ipynb #3c7593f3
+# %% ../../nbs/adapters/09_provenance.ipynb #21f2cdac
 def same_values(a: Array, b: Array) -> bool:
     "Whether two sets of observations agree, up to the rounding of single precision."
     return a.size == b.size and np.allclose(a.ravel(), b.ravel(), rtol=2e-7, atol=0, equal_nan=True)
@@ -24,9 +24,13 @@ def same_values(a: Array, b: Array) -> bool:
 def _is_stored_copy(stored: Array, values: Array) -> bool:
     if np.array_equal(stored, values.astype(np.float32), equal_nan=True):
         return True
-    finite = values[np.isfinite(values)]
-    spread = np.ptp(finite) if finite.size else 0
-    return np.allclose(stored, values, rtol=0, atol=1e-5 * spread, equal_nan=True)
+    finite = np.isfinite(values)
+    if not np.array_equal(stored[~finite], values[~finite], equal_nan=True):
+        return False
+    sizes = np.abs(values[finite])
+    # Rounding is small beside a typical value or the value itself, and beside the range.
+    scale = np.minimum(sizes + np.median(sizes), np.ptp(values[finite]))
+    return bool((np.abs(stored[finite] - values[finite]) <= 1e-5 * scale).all())
 
 
 def check_observed(idata: xr.DataTree, observed: Mapping[str, Array]) -> None:
