@@ -18,9 +18,9 @@ from .path import Path
 from .scoring import total
 from .submodel import SubModel
 
-# %% ../../nbs/projection/19_reading.ipynb #f4738a0d
+# %% ../../nbs/projection/19_reading.ipynb #be082477
 def _labels(submodels: Sequence[SubModel]) -> list[str]:
-    labels = []
+    labels: list[str] = []
     before: set[str] | None = None
     for submodel in submodels:
         names = submodel.term_names

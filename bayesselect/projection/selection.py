@@ -96,9 +96,12 @@ def _none_good_enough(path: Path, criterion: str) -> str:
         f"{best.elpd_dse:.1f} below it. {remedy}"
     )
 
-# %% ../../nbs/projection/20_selection.ipynb #50a576a0
+# %% ../../nbs/projection/20_selection.ipynb #b7fd0411
 class ProjectionPredictive(Summarised):
     "Projection predictive selection from a fitted Bambi model."
+
+    reference: Reference
+    reference_model: ReferenceModel
 
     def __init__(
         self,
@@ -150,9 +153,7 @@ class ProjectionPredictive(Summarised):
             self._loo = reference_loo(reference, show)
         names = reference.design.names
         elpd, se = total(self._loo.elpd)
-        self.reference_model: ReferenceModel = ReferenceModel(
-            names, elpd, se, self._loo.elpd, self._loo.pareto_k, None, None
-        )
+        self.reference_model = ReferenceModel(names, elpd, se, self._loo.elpd, self._loo.pareto_k, None, None)
         warn(self.diagnostics())
 
     @property
