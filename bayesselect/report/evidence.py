@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['left_out_importance', 'evidence_table', 'findings']
 
-# %% ../../nbs/report/02_evidence.ipynb #b0155618
+# %% ../../nbs/report/02_evidence.ipynb #97fe32d8
 import warnings
 from typing import Any
 
@@ -18,7 +18,7 @@ from ..core.psis import log_sum_exp, psis
 from ..core.regression import Regression
 from ..importance.clusters import similarity
 from ..importance.permutation import PermutationImportance
-from ..projection.scoring import thinning
+from ..model.draws import evenly_spaced
 from .reference import Selection
 
 # %% ../../nbs/report/02_evidence.ipynb #1d70cd07
@@ -50,11 +50,11 @@ def _mean(y: Array, log_density: Array) -> float:
 
 _mean.greater_is_better = True  # type: ignore[attr-defined]
 
-# %% ../../nbs/report/02_evidence.ipynb #07eb85c8
+# %% ../../nbs/report/02_evidence.ipynb #115f7113
 def left_out_importance(reference: Regression, seed: int, show: bool = False) -> pd.DataFrame:
     "Each term's permutation importance for the leave-one-out log score, in the terms' order."
     rows = np.sort(np.random.default_rng(seed).permutation(len(reference.y))[:2000])
-    few = reference.take(rows).thin(thinning(reference.draws, 1, 400)[0])
+    few = reference.take(rows).thin(evenly_spaced(reference.draws, 400))
     eta, parts = few.eta(), []
     log_weights = psis(-few.log_density(eta, few.aux, slice(None)))[0]
     # The report names the stand-ins itself, so it needs no warning of them.

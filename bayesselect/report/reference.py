@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['read_target', 'Selection', 'project_table']
 
-# %% ../../nbs/report/01_reference.ipynb #3eeb7b9c
+# %% ../../nbs/report/01_reference.ipynb #bde20411
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..adapters import tables
 from ..averaging.bma import BayesianModelAveraging
 from ..core.adapter import FAMILIES, read_bambi
 from bayesselect.core.checks import (
@@ -30,7 +31,8 @@ from ..core.labels import Labels, Variable
 from ..core.regression import Regression, Term
 from ..core.sampling import quiet, quiet_fit
 from ..core.table import TableDesign, TableEncoder, feature_positions, levels_of
-from ..projection.reading import good_enough
+from ..families import registry
+from ..model.draws import Draws
 from ..projection.selection import ProjectionPredictive
 
 # %% ../../nbs/report/01_reference.ipynb #4d9c7aa4
@@ -152,7 +154,7 @@ def _labels(
         classes={f"{response}_dim": labelled} if by_class or cuts else {},
     )
 
-# %% ../../nbs/report/01_reference.ipynb #5eeb844c
+# %% ../../nbs/report/01_reference.ipynb #92531f94
 @dataclass(frozen=True, eq=False)
 class Selection:
     "A reference for a table, and its projection."
@@ -194,9 +196,16 @@ def project_table(
             draws.family, np.column_stack([ones, X]), True, terms, y, 0 * ones, ones, draws.coefs, draws.aux
         )
         labels = _labels(encoder, target, reference, classes)
-        projection = ProjectionPredictive.from_regression(reference, labels, seed, show)
+        to_project = tables.table_reference(
+            tables.TableEncoder.learn(table, "data"),
+            X,
+            tables.table_response(y, target.index, target.name, classes),
+            registry.FAMILIES[family](reference.family.link_name),
+            Draws(reference.coefs, reference.aux, chains=labels.chains),
+        )
+        projection = ProjectionPredictive.from_reference(to_project, seed, show)
         for stop in max(20, len(keep)), "mean":
             projection.project(early_stop=stop, keep=[str(name) for name in keep], progressbar=show)
-            if any(good_enough(sub, "mean") for sub in projection):
+            if projection.path.smallest_good_enough() is not None:
                 break
     return Selection(reference, labels, projection, averaging, notes)
