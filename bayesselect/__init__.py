@@ -18,9 +18,11 @@ _PUBLIC = {
     "projection.plots": ["plot_compare", "plot_stability"],
     "projection.coefficient_plots": ["plot_dist", "plot_forest"],
     "averaging.bma": ["BayesianModelAveraging"],
-    "averaging.exhaustive": ["ExhaustiveLinearRegression", "ModelInfo"],
-    "averaging.ridge": ["LinearRegression", "StandardScaler"],
-    "averaging.quadrature": [
+    "averaging.exhbma.exhaustive": ["ExhaustiveLinearRegression"],
+    "averaging.exhbma.models": ["ModelInfo"],
+    "averaging.exhbma.ridge": ["LinearRegression"],
+    "averaging.exhbma.scaler": ["StandardScaler"],
+    "averaging.exhbma.quadrature": [
         "RandomVariable",
         "gamma",
         "inverse",

@@ -2,14 +2,14 @@
 
 import json
 from functools import partial
-from typing import Any
+from types import ModuleType
 
 import numpy as np
 import pandas as pd
 from common import HERE, dataset, fresh_process, main, report, run_r, timed
 
 import bayesselect
-from bayesselect import BayesianModelAveraging
+from bayesselect import BayesianModelAveraging, ExhaustiveLinearRegression
 
 MEMORY = """
 import re, averaging, bayesselect
@@ -25,7 +25,7 @@ def problem(features: int, rows: int = 100) -> tuple[np.ndarray, np.ndarray]:
     return (X - X.mean(axis=0)) / X.std(axis=0), y - y.mean()
 
 
-def on_grid(package: Any, features: int) -> Any:
+def on_grid(package: ModuleType, features: int) -> ExhaustiveLinearRegression:
     grids = package.inverse(np.logspace(-2.5, 0.5, 20)), package.inverse(np.logspace(-2, 1, 20))
     search = package.ExhaustiveLinearRegression(*grids)
     search.fit(*problem(features, 50), verbose=False)
@@ -80,7 +80,8 @@ def sampler() -> None:
     seconds, runs = zip(*(timed(partial(sample, seed)) for seed in range(8)))
     bms = run_r("bms.R", {"data": data}, 1681, 200_000, 8)
     ours, theirs = (float(np.sqrt(np.var(each, axis=0, ddof=1).mean())) for each in (runs, bms["inclusion"]))
-    needed, taken = bms["seconds"] * (theirs / ours) ** 2, float(np.mean(seconds))
+    needed = bms["seconds"] * (theirs / ours) ** 2
+    taken = float(np.mean(seconds))
     gap = float(np.abs(np.array(runs) - [expected[name] for name in data.columns[1:]]).max())
     report(
         "growth",

@@ -154,7 +154,7 @@ def _labels(
         classes={f"{response}_dim": labelled} if by_class or cuts else {},
     )
 
-# %% ../../nbs/report/01_reference.ipynb #92531f94
+# %% ../../nbs/report/01_reference.ipynb #0736c82b
 @dataclass(frozen=True, eq=False)
 class Selection:
     "A reference for a table, and its projection."
@@ -188,12 +188,14 @@ def project_table(
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # They come back as notes
         if family == "gaussian":
             averaging = BayesianModelAveraging(keep=keep, random_state=seed, progressbar=show).fit(table, y)
-            draws, notes = averaging._predictive(4000), averaging.notes_
+            draws, notes = averaging.as_reference(4000).draws, list[str](averaging.notes_)
+            likelihood = FAMILIES[family]("identity")
         else:
             draws, notes = _horseshoe(X, y, family, seed, show)  # type: ignore[assignment]
             notes += _copies(X, y, encoder.column_names)
+            likelihood = draws.family  # type: ignore[attr-defined]
         reference = Regression(
-            draws.family, np.column_stack([ones, X]), True, terms, y, 0 * ones, ones, draws.coefs, draws.aux
+            likelihood, np.column_stack([ones, X]), True, terms, y, 0 * ones, ones, draws.coefs, draws.aux
         )
         labels = _labels(encoder, target, reference, classes)
         to_project = tables.table_reference(
