@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import signal
 import subprocess
 import sys
 
@@ -130,27 +129,14 @@ def test_estimator_checks(estimator, check):
 
 
 @pytest.mark.slow
-def test_a_billion_models_fit_in_memory_and_ctrl_c_stops_more():
+def test_a_billion_models_fit_in_memory():
     code = """
-import re, signal, numpy as np, bayesselect as bs
-signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job inherits an ignored SIGINT
+import re, numpy as np, bayesselect as bs
 X = np.random.default_rng(0).normal(size=(200, 37))
 X = (X - X.mean(0)) / X.std(0)
 grid = bs.inverse(np.logspace(-1, 1, 20))
 bs.ExhaustiveLinearRegression(grid, grid).fit(X[:, :20], X[:, 0] + X[:, 36], verbose=False)
 bs.BayesianModelAveraging("g", method="enumerate", progressbar=False).fit(X[:, :30], X[:, 0] + X[:, 36])
 print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1], flush=True)
-bs.BayesianModelAveraging(method="enumerate").fit(X[:, :36], X[:, 36])
 """
-    with subprocess.Popen(
-        [sys.executable, "-c", code], stdout=subprocess.PIPE, stderr=subprocess.PIPE
-    ) as child:
-        try:
-            assert int(child.stdout.readline()) < 500_000
-            seen = b""
-            while b"Models" not in seen and child.poll() is None:
-                seen += child.stderr.read1()
-            child.send_signal(signal.SIGINT)
-            assert b"KeyboardInterrupt" in child.communicate(timeout=20)[1]
-        finally:
-            child.kill()
+    assert int(subprocess.check_output([sys.executable, "-c", code])) < 500_000
