@@ -85,6 +85,7 @@ def test_sampler_agrees_with_enumeration(prior):
     assert_allclose([sampled.coef_, sampled.coef_std_], [exact.coef_, exact.coef_std_], atol=0.01)
 
 
+@pytest.mark.slow
 def test_more_features_than_rows():
     rng = np.random.default_rng(0)
     X, planted = rng.normal(size=(200, 5000)), [3, 700, 1500, 2600, 4999]
