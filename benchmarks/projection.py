@@ -4,15 +4,16 @@ import pickle
 import tempfile
 from functools import partial
 from pathlib import Path
-from typing import Any
+from types import ModuleType
 
 import bambi as bmb
 import numpy as np
 import pandas as pd
+import xarray as xr
 from common import all_terms, dataset, fresh_process, main, report, run_r, timed
 
 import bayesselect
-from bayesselect.core.sampling import quiet_fit
+from bayesselect import ProjectionPredictive, quiet_fit
 
 COLD = """
 import pickle, time, bambi
@@ -39,14 +40,16 @@ print(f"{{time.perf_counter() - start:.1f}} s, {{memory('VmHWM') - before:.0f}} 
 """
 
 
-def analyse(package: Any, model: bmb.Model, idata: Any, **options: Any) -> Any:
+def analyse(
+    package: ModuleType, model: bmb.Model, idata: xr.DataTree, **options: object
+) -> ProjectionPredictive:
     ppi = package.ProjectionPredictive(model, idata.copy())
     ppi.project(**options)
     ppi.compare()
     return ppi
 
 
-def beside_kulprit(name: str, response: str, family: str, **options: Any) -> None:
+def beside_kulprit(name: str, response: str, family: str, **options: object) -> None:
     import kulprit
 
     data = dataset(name)
@@ -61,7 +64,8 @@ def beside_kulprit(name: str, response: str, family: str, **options: Any) -> Non
         path = Path(folder) / "inputs.pickle"
         path.write_bytes(pickle.dumps((data, formula, family, idata, options)))
         cold = float(fresh_process(COLD.format(path=str(path)), NUMBA_CACHE_DIR=folder))
-    plain, l1 = timed(partial(run, validate_search=False), 5)[0], timed(partial(run, method="l1"), 3)[0]
+    plain, _ = timed(partial(run, validate_search=False), 5)
+    l1, _ = timed(partial(run, method="l1"), 3)
     report(name, kulprit=theirs, validated=ours, ratio=theirs / ours, unvalidated=plain, cold=cold, l1=l1)
     report(name, selected=ppi.select().term_names)
 
@@ -78,9 +82,11 @@ def beside_projpred() -> None:
 
 def multilevel() -> None:
     rng = np.random.default_rng(0)
-    data, group = pd.DataFrame(rng.normal(size=(1000, 10))).add_prefix("x"), np.repeat(np.arange(50), 20)
+    data = pd.DataFrame(rng.normal(size=(1000, 10))).add_prefix("x")
+    group = np.repeat(np.arange(50), 20)
     data["y"] = data.x0 - 0.6 * data.x1 + 0.3 * data.x2 + rng.normal(size=50)[group] + rng.normal(size=1000)
-    formula, data = all_terms(data, "y") + " + (1|g)", data.assign(g=[f"g{i}" for i in group])
+    formula = all_terms(data, "y") + " + (1|g)"
+    data["g"] = [f"g{i}" for i in group]
     model = bmb.Model(formula, data)
     idata = quiet_fit(model, draws=1000, inference_method="nutpie")
     ours, ppi = timed(lambda: analyse(bayesselect, model, idata), 5)
