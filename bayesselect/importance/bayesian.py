@@ -64,25 +64,18 @@ def _renaming(methods: Mapping[Kind, Method], names: Mapping[Hashable, Hashable]
 
     return {kind: partial(call, method) for kind, method in methods.items()}
 
-# %% ../../nbs/importance/03_bayesian.ipynb #ab024288
+# %% ../../nbs/importance/03_bayesian.ipynb #976070e2
 def from_own_model(
     model: HasReference, data: pd.DataFrame, features: list[Hashable], target: Hashable
 ) -> Predictor:
     "A submodel, or a model average."
-    if hasattr(model, "_predictive"):
-        few = model._predictive().thin(DRAWS)
-        predictor = _average_draws(
-            few.mean, partial(few.log_density, target=target), data, few.encoder.classes
-        )
-    else:
-        predictor = from_reference(model.as_reference(DRAWS), data, target)
-    fitted = getattr(model, "features_", getattr(model, "_names", ()))
-    if not (fitted and hasattr(model, "predict")):
+    predictor = from_reference(model.as_reference(DRAWS), data, target)
+    if not (hasattr(model, "features_") and hasattr(model, "predict")):
         return predictor
     predictor = replace(predictor, methods={**predictor.methods, Kind.VALUE: model.predict})
-    if set(fitted) <= set(data.columns):
+    if set(model.features_) <= set(data.columns):
         return predictor
-    names = dict(zip(features, fitted))
+    names = dict(zip(features, model.features_))
     return replace(
         predictor,
         columns=[*features, target],

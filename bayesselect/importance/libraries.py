@@ -32,7 +32,7 @@ def from_function(function: Callable[[EagerTable], ArrayLike], features: list[Ha
     "A function of a table of the features."
     return Predictor(features, {Kind.VALUE: one_per_row(function)}, needs_pandas=False)
 
-# %% ../../nbs/importance/02_libraries.ipynb #490f2934
+# %% ../../nbs/importance/02_libraries.ipynb #9f9fffe5
 _ESTIMATOR_METHODS = {
     Kind.VALUE: "predict",
     Kind.PROBABILITY: "predict_proba",
@@ -44,11 +44,7 @@ def _fitted_names(model: "BaseEstimator", data: pd.DataFrame) -> list[Hashable]:
     "The columns that an estimator was fitted to, or none if it takes them by position."
     if hasattr(model, "feature_names_in_"):
         return list(model.feature_names_in_)
-    names = (
-        list(getattr(model, "features_", getattr(model, "_names", ())))
-        if "bayesselect" in libraries_of(model)
-        else []
-    )
+    names = list(getattr(model, "features_", ())) if "bayesselect" in libraries_of(model) else []
     return names if set(names) <= set(data.columns) else []
 
 # %% ../../nbs/importance/02_libraries.ipynb #18e6f220

@@ -22,7 +22,7 @@ from bayesselect.importance.libraries import (
 from .predictor import Predictor
 from ..model.reference import HasReference
 
-# %% ../../nbs/importance/04_models.ipynb #e795c3e6
+# %% ../../nbs/importance/04_models.ipynb #9c79cd94
 def adapt(
     model: object,  # Any of those above
     data: pd.DataFrame,
@@ -35,8 +35,8 @@ def adapt(
     if isinstance(model, tuple) and len(model) == 2:
         bambi_model, idata = model
         return from_bambi(bambi_model, idata, data, target)
-    if isinstance(model, HasReference) or hasattr(model, "_predictive"):
-        return from_own_model(model, data, features, target)  # type: ignore[arg-type]
+    if isinstance(model, HasReference):
+        return from_own_model(model, data, features, target)
     if "ydf" in libraries:
         return from_ydf(model, data[target])
     if tfdf or "tensorflow_decision_forests" in libraries:
