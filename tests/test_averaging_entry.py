@@ -97,7 +97,7 @@ def test_features_that_are_not_text(estimator):
 )
 def test_the_multiprocessing_back_end(estimator, features):
     """Each problem is large enough to be spread over workers."""
-    X, y = standardised(320, features)
+    X, y = standardised(features + 40, features)
     expected = estimator.set_params(n_jobs=1).fit(X, y).coef_
     with joblib.parallel_config(backend="multiprocessing"):
         assert_array_equal(estimator.set_params(n_jobs=2).fit(X, y).coef_, expected)

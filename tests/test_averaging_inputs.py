@@ -56,7 +56,7 @@ def test_read_only_arrays_units_and_means():
         (lambda d: d.assign(x2=["1,5", " 3", "n/a"] * 40), {}, "'x2' holds numbers as text.*'1,5'"),
         (lambda d: d.assign(x2=[1.5, 3, "n/a"] * 40), {}, "'x2' holds numbers as text.*'n/a'"),
         (lambda d: d.assign(id=[f"P{i}" for i in d.index]), {}, "'id' looks like an ID.*'P0'"),
-        (lambda d: d.assign(store_id=d.index % 7), {}, "'store_id' looks like an ID.*0, 1, 2"),
+        (lambda d: d.assign(store_id=d.index % 40), {}, "'store_id' looks like an ID.*0, 1, 2"),
         (
             lambda d: d.assign(x2=[f"{70 + 5 * v:.0f} kg" for v in d.x2]),
             {},
