@@ -1,7 +1,14 @@
 """The one-call analysis and the scikit-learn selector."""
 
+import logging
+import pickle
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from helpers import drawn_text, simulated
 from numpy.testing import assert_allclose
@@ -12,8 +19,12 @@ from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.utils.estimator_checks import parametrize_with_checks
+from threadpoolctl import threadpool_info
 
 from bayesselect import ProjectionSelector, select
+from bayesselect.core.diagnostics import Diagnostic, DiagnosticWarning, Severity
+
+OTHER_LIBRARIES = pytest.mark.parametrize("convert", [pl.from_pandas, pa.table], ids=["polars", "arrow"])
 
 
 def test_a_continuous_target():
@@ -156,6 +167,7 @@ def test_other_families_use_a_horseshoe(family):
     predicted = predicted.sel(y_dim="high") if "y_dim" in predicted.dims else predicted
     assert predicted[1] > 3 * predicted[0]
     report.plot()
+    assert_survives_pickling(report, data)
 
 
 @pytest.mark.slow
@@ -165,6 +177,144 @@ def test_a_copy_of_a_binary_target_is_the_only_message(caplog):
     with pytest.warns(UserWarning, match=r"'outcome\[good\]' fit y exactly"):
         assert select(data, "y", progressbar=False).selected == ["outcome"]
     assert "Modeling" not in caplog.text
+
+
+def fit_selector(data, target):
+    return ProjectionSelector().fit(data.drop(columns=target), data[target])
+
+
+@pytest.mark.parametrize("call", [select, fit_selector])
+def test_both_entry_points_warn_of_a_copy_and_of_nothing_milder(call):
+    data = simulated().assign(one=1.0)
+    with warnings.catch_warnings(action="error"):
+        call(data.assign(y=data.y.mask(data.index == 7, 60)), "y")
+    with pytest.warns(DiagnosticWarning) as caught:
+        call(data.assign(copy=3 * data.y), "y")
+    assert [warning.message.diagnostic.code for warning in caught] == ["exact_fit"]
+    assert caught[0].filename == __file__
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("call", [select, fit_selector])
+def test_both_entry_points_warn_of_chains_that_did_not_converge(call, monkeypatch):
+    monkeypatch.setattr("bayesselect.report.horseshoe._ATTEMPTS", [{"tune": 3, "draws": 25}])
+    with pytest.warns(DiagnosticWarning, match="UNRELIABLE.*horseshoe") as caught:
+        call(simulated().assign(y=lambda d: d.y > 0), "y")
+    ours = [warning.message.diagnostic for warning in caught if warning.category is DiagnosticWarning]
+    assert {diagnostic.code for diagnostic in ours} <= {"r_hat", "divergences"}
+
+
+def test_findings_and_diagnostics_have_codes():
+    data = simulated().assign(y=lambda d: d.y.mask(d.index == 7, 60), one=1.0)
+    report = select(data, "y")
+    assert all(isinstance(note, Diagnostic) for note in report.findings + report.diagnostics)
+    assert "pareto_k" in [note.code for note in report.diagnostics if note.severity >= Severity.WARNING]
+    assert len(set(report.diagnostics)) == len(report.diagnostics)
+
+
+def test_a_variable_kept_by_position_is_not_questioned():
+    data = simulated()
+    by_name = select(data, "y", keep=["x4"])
+    assert select(data, "y", keep=[list(data).index("x4")]).findings == by_name.findings
+
+
+def assert_survives_pickling(report, data):
+    copy = pickle.loads(pickle.dumps(report))
+    assert repr(copy) == repr(report)
+    assert [note.code for note in copy.diagnostics] == [note.code for note in report.diagnostics]
+    assert copy.submodel.predict(data).equals(report.submodel.predict(data))
+
+
+def test_a_report_pickles():
+    data = simulated()
+    assert_survives_pickling(select(data, "y"), data)
+
+
+@OTHER_LIBRARIES
+def test_other_tables_give_the_pandas_report(convert):
+    data = simulated()
+    expected = select(data, "y")
+    report = select(convert(data), "y")
+    assert_frame_equal(report.table, expected.table)
+    assert repr(report) == repr(expected)
+    new = simulated(10, seed=1)[expected.selected[::-1]]
+    assert_allclose(report.submodel.predict(convert(new)), expected.submodel.predict(new))
+
+
+@OTHER_LIBRARIES
+@pytest.mark.parametrize("output", ["default", "pandas", "polars"])
+def test_other_tables_give_the_pandas_selector(convert, output):
+    data = simulated()
+    X = data.drop(columns="y")
+    selector = ProjectionSelector().set_output(transform=output).fit(convert(X), convert(data)["y"])
+    assert list(selector.get_feature_names_out()) == ["x1", "x2", "g"]
+    result = selector.transform(convert(X.iloc[:, ::-1]))
+    expected = X[["x1", "x2", "g"]]
+    if output == "polars":
+        assert result.equals(pl.from_pandas(expected))
+        assert selector.transform(X).equals(result)
+    elif output == "pandas":
+        assert_frame_equal(result, expected)
+    else:
+        assert (result == expected.to_numpy()).all()
+
+
+def global_state():
+    levels = [logging.getLogger(name).level for name in ("", "pymc", "bambi")]
+    return list(warnings.filters), levels, [pool["num_threads"] for pool in threadpool_info()]
+
+
+@pytest.mark.parametrize("binary", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_four_threads_change_no_setting_and_no_answer(binary):
+    tables = [simulated(seed=seed) for seed in range(4)]
+    if binary:
+        tables[:2] = [data.assign(y=data.y > 0) for data in tables[:2]]
+
+    def analyse(data):
+        return select(data, "y", progressbar=False)
+
+    alone = [analyse(data) for data in tables]
+    before = global_state()
+    with ThreadPoolExecutor(4) as pool:
+        together = list(pool.map(analyse, tables))
+    assert global_state() == before
+    for report, expected in zip(together, alone):
+        assert_frame_equal(report.table, expected.table)
+
+
+def long_table(rows):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.normal(size=(rows, 4)), columns=list("abcd"))
+    return data.assign(y=data.a - 0.02 * data.c + rng.normal(size=rows))
+
+
+@pytest.mark.slow
+def test_half_a_million_and_one_rows():
+    report = select(long_table(500_001), "y", progressbar=False)
+    assert report.selected == ["a", "c"]
+    assert all(note.severity == Severity.INFO for note in report.diagnostics)
+    assert_allclose(report.submodel.idata.posterior["c"].mean(), -0.02, atol=0.005)
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        (lambda: long_table(2_000_001), "limit of 2,000,000.*random sample"),
+        (lambda: long_table(500_001).assign(y=lambda d: d.y > 0), "limit of 500,000.*random sample"),
+        (lambda: long_table(100_000).assign(site=lambda d: pd.Categorical(d.index // 5)), "fewer features"),
+        (
+            lambda: long_table(100_000).assign(
+                site=lambda d: pd.Categorical(d.index // 20), y=lambda d: d.y > 0
+            ),
+            "operations.*fewer features",
+        ),
+    ],
+)
+def test_a_table_past_a_limit_is_refused_before_any_fit(table, message, monkeypatch):
+    monkeypatch.delattr("bayesselect.report.reference.BayesianModelAveraging")
+    monkeypatch.delattr("bayesselect.report.reference.fit_horseshoe")
+    with pytest.raises(ValueError, match=message):
+        select(table(), "y")
 
 
 def test_selector_in_a_pipeline():
