@@ -39,7 +39,7 @@ def _expand_logit(eta: Array, mu: Array) -> Expansion:
     p = odds / total
     return Expansion(np.maximum(np.log(total), eta) - mu * eta, [p - mu], {(0, 0): p / total})
 
-# %% ../../nbs/families/04_binary.ipynb #4cc8a504
+# %% ../../nbs/families/04_binary.ipynb #ebd088e5
 class Binomial(Family):
     "Successes in a known number of trials."
 
@@ -50,6 +50,9 @@ class Binomial(Family):
     takes_trials = True
 
     def log_density(self, y: Array, eta: Array, aux: Array, trials: Array) -> Array:
+        if self.link_name == "logit" and (trials == 1).all():
+            signed = eta[0] * (1 - 2 * y)  # The log odds of the outcome that did not happen
+            return -np.maximum(signed, 0) - np.log1p(np.exp(-np.abs(signed)))
         log_p, log_q = self.link.log_tails(eta[0])
         log_ways = -np.log1p(trials) - special.betaln(y + 1, trials - y + 1)
         return y * log_p + (trials - y) * log_q + log_ways

@@ -58,7 +58,7 @@ def _integrals(h: Array, alpha: Array) -> list[Array]:
     terms = _SPACING * h * np.exp(-alpha * _GRID)
     return [alpha**power * (terms @ _GRID**power)[:, None] for power in range(3)]
 
-# %% ../../nbs/families/05_counts.ipynb #cf243b6c
+# %% ../../nbs/families/05_counts.ipynb #b3830643
 class NegativeBinomial(Family):
     "Counts with the variance mu + mu² / alpha."
 
@@ -71,8 +71,10 @@ class NegativeBinomial(Family):
     def log_density(self, y: Array, eta: Array, aux: Array, trials: Array) -> Array:
         mean = self.mean(eta, aux)
         alpha = np.exp(aux[0])
-        log_ways = special.gammaln(y + alpha) - special.gammaln(alpha) - special.gammaln(y + 1)
-        return log_ways + y * np.log(mean / alpha) - (alpha + y) * np.log1p(mean / alpha)
+        counts, which = np.unique(y, return_inverse=True)  # The gamma function is slow, and counts repeat
+        log_ways = special.gammaln(counts + alpha) - special.gammaln(alpha) - special.gammaln(counts + 1)
+        odds = mean / alpha
+        return log_ways[..., which] + y * np.log(odds) - (alpha + y) * np.log1p(odds)
 
     def sample(self, rng: np.random.Generator, eta: Array, aux: Array, trials: Array) -> Array:
         return rng.negative_binomial(np.exp(aux[0]), 1 / (1 + self.mean(eta, aux) * np.exp(-aux[0])))
@@ -93,16 +95,19 @@ class NegativeBinomial(Family):
         log_mean = eta[0] if self.link_name == "log" else np.log(mean)
         slope = 1 if self.link_name == "log" else self.link.slope(eta[0]) / mean  # Of the log mean
         integral, first, second = _integrals(h, alpha)
-        p = alpha / (alpha + mean)
-        minus_log_p = np.log1p(mean / alpha)
+        odds = mean / alpha
+        p = 1 / (1 + odds)
+        q = odds * p
+        minus_log_p = np.log1p(odds)
         total = alpha + mu
-        information = total * p * (1 - p)  # On the log mean
+        pull = total * q
+        information = pull * p  # On the log mean
         shared = alpha * minus_log_p + first
         return Expansion(
             loss=total * minus_log_p - mu * log_mean - integral,
-            score=[slope * p * (mean - mu), shared - total * (1 - p)],
+            score=[slope * p * (mean - mu), shared - pull],
             curvature={
                 (0, 0): slope**2 * information,
-                (1, 1): shared - second - 2 * alpha * (1 - p) + information,
+                (1, 1): shared - second - 2 * alpha * q + information,
             },
         )
