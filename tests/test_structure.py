@@ -1,6 +1,7 @@
 """The package's layers: who may import whom, and what stays private."""
 
 import ast
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -19,12 +20,11 @@ def allowed(package):
     return {package, *(FOUNDATIONS if package in SUBJECTS else PACKAGES[: PACKAGES.index(package)])}
 
 
+@cache
 def nodes(package):
-    paths = list((ROOT / package).rglob("*.py"))
-    assert paths
-    for path in paths:
-        for node in ast.walk(ast.parse(path.read_text())):
-            yield path.relative_to(ROOT.parent), node
+    trees = {path: ast.parse(path.read_text()) for path in (ROOT / package).rglob("*.py")}
+    assert trees
+    return [(path.relative_to(ROOT.parent), node) for path, tree in trees.items() for node in ast.walk(tree)]
 
 
 def imports(package):
