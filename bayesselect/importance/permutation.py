@@ -76,7 +76,7 @@ def _read_clusters(given: Clusters | str | None, table: pd.DataFrame, threshold:
     check_option("feature_clusters", given, ["auto"])
     return find_clusters(table, threshold)
 
-# %% ../../nbs/importance/17_permutation.ipynb #e3a4eda6
+# %% ../../nbs/importance/17_permutation.ipynb #932b9b76
 class PermutationImportance(Summarised):
     "How much each feature, or cluster of features, matters to a model's predictions."
 
@@ -116,6 +116,8 @@ class PermutationImportance(Summarised):
 
         with interruptible():
             predictor = adapt(model, frame, features, target, tfdf)
+            if predictor.response is not None:
+                observed = read_observed(predictor.response, observed.weights)
             experiment = prepare_experiment(predictor, frame, data, observed, metrics)
             permutations = draw_permutations(len(frame), n_repeats, np.random.default_rng(seed))
             changes = run_experiment(experiment, units, permutations, given, seed, n_jobs, progressbar)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Kind', 'Predictor', 'one_per_row', 'infer_classes']
 
-# %% ../../nbs/importance/01_predictor.ipynb #97173e4b
+# %% ../../nbs/importance/01_predictor.ipynb #b5e24223
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 from narwhals.typing import IntoDataFrame
 from numpy.typing import ArrayLike
+from scipy import special
 
 from ..core.checks import Array, listing
 
@@ -28,7 +29,48 @@ class Kind(StrEnum):
     PROBABILITY_OR_VALUE = "probability_or_value"  # What a network's last layer gives, and Keras metrics take
     LOG_DENSITY = "log_density"  # Of the observed response
 
-# %% ../../nbs/importance/01_predictor.ipynb #de62d4bc
+# %% ../../nbs/importance/01_predictor.ipynb #64ed73e2
+_SUM_TOLERANCE = 0.01  # Half precision sums to 1 no better than this
+_LOGIT_REMEDY = (
+    "If they are logits, end the network with a sigmoid, or pass a function that applies "
+    "scipy.special.expit. Otherwise choose a metric that takes scores, such as 'roc_auc' or 'r2'."
+)
+
+
+def _in_unit_interval(output: Array) -> bool:
+    return bool(output.min() >= 0 and output.max() <= 1)
+
+
+def _from_class_scores(scores: Array, kind: Kind) -> Array:
+    "A score for each class, as the probabilities or the margin that a metric takes."
+    two_classes = scores.shape[1] == 2
+    bounded = _in_unit_interval(scores)
+    if bounded and np.abs(scores.sum(axis=1) - 1).max() < _SUM_TOLERANCE:
+        return scores[:, 1] if two_classes else scores
+    if kind is Kind.PROBABILITY_OR_VALUE:  # A Keras metric is itself told whether it gets logits
+        return scores
+    if kind is Kind.MARGIN and two_classes:
+        return scores[:, 1] - scores[:, 0]
+    if kind is Kind.MARGIN and bounded:
+        return scores
+    if bounded:
+        raise ValueError(
+            "The model's scores for the classes lie between 0 and 1 but do not sum to 1. "
+            "Pass a function that turns them into probabilities."
+        )
+    probabilities = special.softmax(scores.astype(float), axis=1)
+    return probabilities[:, 1] if two_classes else probabilities
+
+
+def _likeliest(output: Array, classes: Array) -> Array:
+    "The labels that a model's plain prediction stands for."
+    if output.ndim == 2:
+        return classes[output.argmax(axis=1)]
+    if not _in_unit_interval(output):
+        raise ValueError(f"The metric takes labels, but the model predicts scores. {_LOGIT_REMEDY}")
+    return classes[(output > 0.5).astype(int)]
+
+# %% ../../nbs/importance/01_predictor.ipynb #eaa3caf0
 type EagerTable = pd.DataFrame | IntoDataFrame  # From pandas, polars or Arrow, and not lazy
 type Method = Callable[[EagerTable], Array]
 
@@ -52,25 +94,31 @@ class Predictor:
         default_factory=dict
     )  # The same, with posterior draws on a first axis
     needs_pandas: bool = True  # Otherwise the table is from the caller's own library
+    response: pd.Series | None = None  # What it predicts, if a formula makes that from the target, as log(y)
+    no_mean: str | None = None  # If only its density can be scored, the reason
 
     def method_for(self, kind: Kind) -> Kind:
         "The method from which this `kind` of prediction is made."
         if kind is Kind.LOG_DENSITY and kind not in self.methods:
             raise ValueError('"log_score" needs a Bayesian model. For a classifier, use "neg_log_loss".')
+        if kind is not Kind.LOG_DENSITY and self.no_mean is not None:
+            raise ValueError(f'{self.no_mean} Use the metric "log_score".')
         available = (method for method in _PREFERRED_METHODS.get(kind, []) if method in self.methods)
         return next(available, Kind.VALUE)
 
     def convert(self, output: Array, kind: Kind) -> Array:
         "A method's `output` as the `kind` of prediction that a metric takes."
-        if kind in _CLASS_SCORES and output.shape[1:] == (2,):
-            return output[:, 1]
-        predicts_labels = Kind.PROBABILITY in self.methods or Kind.MARGIN in self.methods
-        if kind is Kind.LABEL and self.classes is not None and not predicts_labels:
-            likeliest = output.argmax(axis=1) if output.ndim == 2 else (output > 0.5).astype(int)
-            return self.classes[likeliest]
+        if (
+            Kind.PROBABILITY in self.methods or Kind.MARGIN in self.methods
+        ):  # Each method says what it returns
+            return output[:, 1] if kind in _CLASS_SCORES and output.shape[1:] == (2,) else output
+        if kind in _CLASS_SCORES and output.ndim == 2:
+            return _from_class_scores(output, kind)
+        if kind is Kind.LABEL and self.classes is not None:
+            return _likeliest(output, self.classes)
         return output
 
-# %% ../../nbs/importance/01_predictor.ipynb #a33d0e24
+# %% ../../nbs/importance/01_predictor.ipynb #a495313d
 def one_per_row(predict: Callable[[EagerTable], ArrayLike]) -> Method:
     "`predict`, made to return an array with one value, or one row of values, for each row of its table."
 
@@ -80,18 +128,21 @@ def one_per_row(predict: Callable[[EagerTable], ArrayLike]) -> Method:
             raise ValueError(
                 f"The model must predict one value or row for each of {len(table)} rows, not {output.shape}."
             )
+        if output.dtype == object and isinstance(output.flat[0], float):  # From a table of mixed types
+            output = output.astype(float)
         return output[:, 0] if output.shape[1:] == (1,) else output
 
     return method
 
-# %% ../../nbs/importance/01_predictor.ipynb #bf962a74
+# %% ../../nbs/importance/01_predictor.ipynb #1131eb64
 def infer_classes(y: Array, output: Array) -> Array | None:
     "The classes behind a model's `output`, if it looks like probabilities for the labels `y`."
     continuous_target = y.dtype.kind == "f" and (y % 1).any()
     if output.dtype.kind != "f" or continuous_target:
         return None
     labels = np.unique(y)
-    if output.ndim == 1 and (output.min() < 0 or output.max() > 1 or len(labels) > 2):
+    might_be_regression = y.dtype.kind in "iuf" and set(labels) != {0, 1} and not _in_unit_interval(output)
+    if output.ndim == 1 and (might_be_regression or len(labels) > 2):
         return None
     count = 2 if output.ndim == 1 else output.shape[1]
     if len(labels) == count:
