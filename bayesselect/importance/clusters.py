@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['similarity', 'linkage', 'find_clusters', 'units_of']
 
-# %% ../../nbs/importance/09_clusters.ipynb #bf17e97c
+# %% ../../nbs/importance/09_clusters.ipynb #3357dee4
 from collections.abc import Hashable, Mapping, Sequence
 
 import numpy as np
@@ -14,45 +14,65 @@ from scipy import stats
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import squareform
 
-from ..adapters.tables import TableEncoder
 from ..core.checks import Array, as_names, listing
+from .conditioning import read_feature
 
-# %% ../../nbs/importance/09_clusters.ipynb #33c80a7c
+# %% ../../nbs/importance/09_clusters.ipynb #78514387
 _MOST_ROWS = 20_000
+_LEAST_SHARED = 20  # Rows, or half of a smaller table
+_ROUNDING = 1e-12  # A smaller sum of squares of unit ranks is that of a constant
 
 
 def _columns_by_feature(table: pd.DataFrame) -> tuple[Array, Array]:
     "Evenly spaced rows as numbers, with a column for every level, and each feature's first column."
-    encoder = TableEncoder.learn(table, "data", fitted=True)
     step = 1 + len(table) // _MOST_ROWS
-    columns = encoder.encode(table, name="data")[::step]
-    features = np.arange(table.shape[1])
-    starts = np.searchsorted(encoder.owner, features)
-    # The encoder leaves out each first level. For a number this adds its mirror image, which changes nothing.
-    first_levels = 1 - np.add.reduceat(columns, starts, axis=1)
-    return np.insert(columns, starts, first_levels, axis=1), starts + features
+    by_feature = []
+    for _, column in table.items():
+        values, is_factor = read_feature(column)
+        columns = values[::step, None]
+        if is_factor:
+            columns = np.where(np.isnan(columns), np.nan, columns == np.arange(np.nanmax(values) + 1))
+        by_feature.append(columns)
+    return np.hstack(by_feature), np.cumsum([0, *(columns.shape[1] for columns in by_feature[:-1])])
 
 
 def _unit_ranks(columns: Array) -> Array:
-    "Centred ranks of length 1, whose products are rank correlations. A constant column gives zeros."
-    ranks = stats.rankdata(columns, axis=0)
-    ranks -= ranks.mean(axis=0)
+    "Centred ranks of length 1, whose products are rank correlations. Gaps and constants give zeros."
+    ranks = stats.rankdata(columns, axis=0, nan_policy="omit")
+    ranks = np.nan_to_num(ranks - (np.isfinite(columns).sum(axis=0) + 1) / 2)
     lengths = np.linalg.norm(ranks, axis=0)
     ranks /= np.where(lengths > 0, lengths, 1)
     return ranks
 
-# %% ../../nbs/importance/09_clusters.ipynb #e8a0dfe7
+
+def _rank_correlations(columns: Array, chosen: Array) -> Array:
+    "Those of the `chosen` columns with every column."
+    ranks = _unit_ranks(columns)
+    products = ranks[:, chosen].T @ ranks
+    known = np.isfinite(columns).astype(float)
+    if known.all():
+        return products
+    shared = (known[:, chosen].T @ known).clip(1)
+    own_sums = ranks[:, chosen].T @ known
+    other_sums = known[:, chosen].T @ ranks
+    own_squares = ranks[:, chosen].T ** 2 @ known - own_sums**2 / shared
+    other_squares = known[:, chosen].T @ ranks**2 - other_sums**2 / shared
+    enough = shared >= min(_LEAST_SHARED, len(columns) / 2)
+    comparable = enough & (np.minimum(own_squares, other_squares) > _ROUNDING)
+    scale = np.sqrt(np.where(comparable, own_squares * other_squares, np.inf))
+    return (products - own_sums * other_sums / shared) / scale
+
+# %% ../../nbs/importance/09_clusters.ipynb #867e42ea
 def similarity(
     table: pd.DataFrame,
     of: Sequence[int] | None = None,  # The positions of the features that get a row; all by default
 ) -> Array:
     "The absolute rank correlations of the table's features, from at most 20,000 evenly spaced rows."
     columns, starts = _columns_by_feature(table)
-    ranks = _unit_ranks(columns)
-    wanted = np.split(np.arange(ranks.shape[1]), starts[1:])
+    wanted = np.split(np.arange(columns.shape[1]), starts[1:])
     if of is not None:
         wanted = [wanted[feature] for feature in of]
-    correlations = np.abs(ranks[:, np.concatenate(wanted)].T @ ranks)
+    correlations = np.abs(_rank_correlations(columns, np.concatenate(wanted)))
     with_each_feature = np.maximum.reduceat(correlations, starts, axis=1)
     wanted_starts = np.cumsum([0, *map(len, wanted[:-1])])
     return np.maximum.reduceat(with_each_feature, wanted_starts)

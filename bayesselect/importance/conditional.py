@@ -5,17 +5,26 @@
 # %% auto #0
 __all__ = ['Shuffled', 'plain_shuffle', 'conditional_shuffle']
 
-# %% ../../nbs/importance/11_conditional.ipynb #3665f1aa
-from collections.abc import Callable, Hashable, Mapping, Sequence
+# %% ../../nbs/importance/11_conditional.ipynb #e1588c2b
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
+from scipy import stats
+from sklearn.tree import DecisionTreeRegressor
 
-from ..adapters.tables import TableEncoder
 from ..core.checks import Array
-from .dependence import OtherFeatures
+from bayesselect.importance.conditioning import (
+    Conditioning,
+    Feature,
+    OtherFeatures,
+    label_codes,
+    label_columns,
+    standardised,
+)
+from .curves import search_cost
+from .dependence import DECIMALS, Regression, regress
 from .stacking import Copy
 
 # %% ../../nbs/importance/11_conditional.ipynb #67da9087
@@ -33,98 +42,135 @@ def plain_shuffle(columns: Sequence[Hashable]) -> Shuffle:
     "Plain permutation of some `columns`, together."
     return lambda permutation: Shuffled(permutation, dict.fromkeys(columns, permutation))
 
-# %% ../../nbs/importance/11_conditional.ipynb #139ec6da
+# %% ../../nbs/importance/11_conditional.ipynb #556334d3
 @dataclass(frozen=True, eq=False)
-class _NumberResiduals:
+class _Residuals:
     examples: Array  # A row for each distinct value, from the smallest
     midpoints: Array  # Between those values
     expected: Array
-    residuals: Array
+    residuals: Array  # NaN in the gaps
 
     def source_rows(self, donors: Array) -> Array:
         "For each row, one that holds its new value."
-        nearest = np.searchsorted(self.midpoints, self.expected + self.residuals[donors])
-        return self.examples[nearest]
+        values = self.expected + self.residuals[donors]
+        return np.where(np.isnan(values), donors, self.examples[np.searchsorted(self.midpoints, values)])
 
 
-def _number_residuals(values: Array, examples: Array, others: OtherFeatures) -> _NumberResiduals:
-    standardised = (values - values.mean()) / values.std()
-    distinct = standardised[examples]
+def _residuals(values: Array, fit: Regression) -> _Residuals:
+    known = np.flatnonzero(fit.known)
+    distinct, first = np.unique(values[known], return_index=True)
     midpoints = (distinct[1:] + distinct[:-1]) / 2
-    expected = others.expected(standardised)
-    return _NumberResiduals(examples, midpoints, expected, standardised - expected)
+    return _Residuals(known[first], midpoints, fit.fitted, np.where(fit.known, fit.residual, np.nan))
 
-# %% ../../nbs/importance/11_conditional.ipynb #9991e5e0
-@dataclass(frozen=True, eq=False)
-class _LevelResiduals:
-    examples: Array  # A row for each level
-    boundaries: Array  # The cumulative probabilities between the levels, as (rows, levels - 1)
-    residuals: Array
-
-    def source_rows(self, donors: Array) -> Array:
-        "For each row, one that holds its new level."
-        codes = (self.residuals[donors][:, None] > self.boundaries).sum(axis=1)
-        return self.examples[codes]
-
-
-def _level_residuals(
-    codes: Array, examples: Array, others: OtherFeatures, rng: np.random.Generator
-) -> _LevelResiduals:
-    probabilities = others.probabilities(codes, len(examples))
-    cumulative = np.cumsum(probabilities, axis=1)
-    rows = np.arange(len(codes))
-    residuals = cumulative[rows, codes] - rng.random(len(codes)) * probabilities[rows, codes]
-    return _LevelResiduals(examples, cumulative[:, :-1], residuals)
-
-# %% ../../nbs/importance/11_conditional.ipynb #658325f5
-type _Residuals = _NumberResiduals | _LevelResiduals
-
+# %% ../../nbs/importance/11_conditional.ipynb #f72ff643
 _MOST_LEVELS = 10  # Of a number that is treated as a factor
 
 
-def _residuals(feature: pd.DataFrame, others: OtherFeatures, rng: np.random.Generator) -> _Residuals:
-    "The residuals of a table's one column."
-    encoder = TableEncoder.learn(feature, "data", fitted=True)
-    encoded = encoder.encode(feature, name="data")
-    values = encoded @ np.arange(1, encoded.shape[1] + 1)  # A number itself, or the position of a level
-    _, examples, codes = np.unique(values, return_index=True, return_inverse=True)
-    if encoder.levels[0] or len(examples) <= _MOST_LEVELS:
-        return _level_residuals(codes, examples, others, rng)
-    return _number_residuals(values, examples, others)
+class _Aspect(NamedTuple):
+    "Something about a feature that should be alike throughout a stratum."
 
-# %% ../../nbs/importance/11_conditional.ipynb #d95c3c80
-_STRATUM_ROWS = 40
-_MOST_STRATA = 20
-_DECIMALS = 12  # Rounding error must not order rows whose predictions are equal
+    exchanged: Array  # What passes between rows, in units of its noise
+    fitted: Array
+    columns: tuple[int, ...]  # Those that predict it
 
 
-def _stratify(predictions: Sequence[Array], rows: int) -> tuple[Array, Array]:
-    "The rows in the order of their predictions, and the stratum of each place in that order."
-    leading = np.zeros(rows)
-    if predictions:
-        leading = np.linalg.svd(np.column_stack(predictions), full_matrices=False).U[:, 0]
-    order = np.argsort(leading.round(_DECIMALS), kind="stable")
-    count = np.clip(rows // _STRATUM_ROWS, 1, _MOST_STRATA) if leading.any() else 1
-    return order, np.arange(rows) * count // rows
+class _Description(NamedTuple):
+    aspects: list[_Aspect]
+    residuals: _Residuals | None  # None if values are taken whole
 
-# %% ../../nbs/importance/11_conditional.ipynb #fe4ba13a
+
+def _aspect(values: Array, others: OtherFeatures) -> _Aspect:
+    y = standardised(values)
+    fit = regress(y, others, ~np.isnan(values))
+    return _Aspect(y / np.sqrt(fit.variance), fit.fitted, fit.columns)
+
+
+def _describe(feature: Feature, others: OtherFeatures) -> _Description:
+    codes = label_codes(feature.values)
+    gaps = np.isnan(feature.values)
+    if feature.is_factor or codes.max() + 1 - gaps.any() <= _MOST_LEVELS:
+        return _Description([_aspect(column, others) for column in label_columns(codes).T], None)
+    values = standardised(feature.values)
+    fit = regress(values, others, ~gaps)
+    sizes = np.where(gaps, np.nan, np.abs(fit.residual).round(DECIMALS))
+    aspects = [
+        _Aspect(fit.residual / np.sqrt(fit.variance), fit.fitted, fit.columns),
+        _aspect(np.sqrt(sizes), others),
+    ]
+    if gaps.any():
+        aspects.append(_aspect(gaps.astype(float), others))
+    return _Description(aspects, _residuals(values, fit))
+
+# %% ../../nbs/importance/11_conditional.ipynb #3d530a3f
+_LEAST_ROWS = 4  # In half of a stratum
+_MOST_STRATA = 2000  # Roughly, from halving
+
+
+def _coordinates(aspects: Sequence[_Aspect], others: OtherFeatures) -> list[Array]:
+    predictions = [aspect.fitted.round(DECIMALS) for aspect in aspects]
+    columns = dict.fromkeys(column for aspect in aspects for column in aspect.columns)
+    return [values for values in predictions if np.ptp(values) > 0] + [others.table.X[c] for c in columns]
+
+
+def _leaves(aspects: Sequence[_Aspect], coordinates: Sequence[Array]) -> Array:
+    ranks = stats.rankdata(np.column_stack(coordinates), "dense", axis=0)
+    exchanged = np.column_stack([aspect.exchanged for aspect in aspects])
+    by_chance = search_cost(ranks.size) + len(aspects)
+    tree = DecisionTreeRegressor(
+        min_impurity_decrease=by_chance / exchanged.size, max_leaf_nodes=_MOST_STRATA, random_state=0
+    )
+    return tree.fit(ranks, exchanged).apply(ranks)
+
+
+def _halve(strata: Array, values: Array, least: int) -> Array:
+    "Each stratum cut at its median of `values`, if both parts keep `least` rows. Ties stay together."
+    sizes = np.bincount(strata)
+    medians = values[np.lexsort((values, strata))[np.cumsum(sizes) - sizes // 2 - 1]][strata]
+    above = values > medians
+    from_median = values >= medians
+    fewer_above = np.bincount(strata, above) < sizes - np.bincount(strata, from_median)
+    upper = np.where(fewer_above[strata], from_median, above)
+    upper_sizes = np.bincount(strata, upper)
+    divisible = np.minimum(upper_sizes, sizes - upper_sizes) >= least
+    return label_codes(2 * strata + (upper & divisible[strata]))
+
+
+def _stratify(aspects: Sequence[_Aspect], others: OtherFeatures) -> Array:
+    "The number of each row's stratum."
+    rows = others.table.X.shape[1]
+    coordinates = _coordinates(aspects, others)
+    if not coordinates:
+        return np.zeros(rows, int)
+    strata = label_codes(_leaves(aspects, coordinates))
+    least = max(_LEAST_ROWS, rows // _MOST_STRATA)
+    while True:
+        before = strata.max()
+        for values in coordinates:
+            strata = _halve(strata, values, least)
+        if strata.max() == before:
+            return strata
+
+# %% ../../nbs/importance/11_conditional.ipynb #1033e044
 def conditional_shuffle(
-    table: pd.DataFrame,  # All the features
+    table: Conditioning,  # All the features
     columns: Sequence[Hashable],  # Those to permute, together
-    rng: np.random.Generator,
 ) -> Shuffle:
     "Permutation of some `columns`, given the rest of the table."
-    others = OtherFeatures.from_table(table.drop(columns=columns), rng)
-    residuals: Mapping[Hashable, _Residuals] = {
-        name: _residuals(table[[name]], others, rng) for name in columns
-    }
-    predictions = [column.expected for column in residuals.values() if isinstance(column, _NumberResiduals)]
-    order, strata = _stratify(predictions, len(table))
+    others = table.without(columns)
+    described = {name: _describe(table.features[name], others) for name in columns}
+    strata = _stratify([aspect for each in described.values() for aspect in each.aspects], others)
+    strata = strata.astype(np.min_scalar_type(strata.max()))  # NumPy sorts short integers in linear time
+    residuals = {name: each.residuals for name, each in described.items()}
+    sizes = np.bincount(strata)
+    ends = np.cumsum(sizes)
+    next_place = np.arange(1, len(strata) + 1)
+    next_place[ends - 1] = ends - sizes
 
     def shuffle(permutation: Array) -> Shuffled:
-        within_strata = np.lexsort((permutation, strata))
+        rings = permutation[np.argsort(strata[permutation], kind="stable")]
         donors = np.empty_like(permutation)
-        donors[order] = order[within_strata]
-        return Shuffled(donors, {name: column.source_rows(donors) for name, column in residuals.items()})
+        donors[rings] = rings[next_place]
+        copy = {name: each.source_rows(donors) if each else donors for name, each in residuals.items()}
+        return Shuffled(donors, copy)
 
     return shuffle

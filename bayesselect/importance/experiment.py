@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Experiment', 'prepare_experiment', 'draw_permutations', 'score_shuffles', 'run_experiment']
 
-# %% ../../nbs/importance/14_experiment.ipynb #4489b136
+# %% ../../nbs/importance/14_experiment.ipynb #9786c9ba
 import itertools
 import time
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
@@ -22,6 +22,7 @@ from ..core.parallel import blocks, progress, spread
 from ..core.settings import one_blas_thread
 from .baseline import Baseline, Observed, checked_output, score_baseline
 from .conditional import Shuffle, Shuffled, conditional_shuffle, plain_shuffle
+from .conditioning import Conditioning
 from .intervals import posterior_intervals
 from .predictor import EagerTable, Kind, Predictor, infer_classes
 from .scorers import MetricsLike, read_metrics
@@ -128,7 +129,7 @@ def score_shuffles(experiment: Experiment, shuffles: Sequence[Shuffle], permutat
                 tallies[unit][name].add(prediction, donors)
     return [{name: tally.change() for name, tally in by_metric.items()} for by_metric in tallies]
 
-# %% ../../nbs/importance/14_experiment.ipynb #41d6d462
+# %% ../../nbs/importance/14_experiment.ipynb #32ddd6f8
 def _with_intervals(
     changes: Changes, experiment: Experiment, shuffle: Shuffle, permutations: Array
 ) -> Changes:
@@ -142,15 +143,14 @@ def _with_intervals(
 def _run_task(
     experiment: Experiment,
     permutations: Array,
-    given: pd.DataFrame | None,
-    seed: int,
+    given: Conditioning | None,
     units: Sequence[Sequence[Hashable]],
 ) -> list[Changes]:
     "One worker's share of the features or clusters."
     if given is None:
         shuffles = [plain_shuffle(columns) for columns in units]
     else:
-        shuffles = [conditional_shuffle(given, columns, np.random.default_rng(seed)) for columns in units]
+        shuffles = [conditional_shuffle(given, columns) for columns in units]
     scored = score_shuffles(experiment, shuffles, permutations)
     return [
         _with_intervals(changes, experiment, shuffle, permutations)
@@ -174,13 +174,12 @@ def _spread_if_slow[T, R](run: Callable[[T], R], tasks: Sequence[T], n_jobs: int
             n_jobs = 1
     yield from spread(run, tasks, n_jobs, prefer="threads")
 
-# %% ../../nbs/importance/14_experiment.ipynb #b040713e
+# %% ../../nbs/importance/14_experiment.ipynb #f25d6f31
 def run_experiment(
     experiment: Experiment,
     units: Mapping[Hashable, Sequence[Hashable]],  # The columns that are permuted together, by name
     permutations: Array,  # As (repeats, rows)
     given: pd.DataFrame | None = None,  # All the features, to permute each unit conditionally on the rest
-    seed: int = 0,  # For the conditional version
     n_jobs: int | None = None,
     progressbar: bool = False,
 ) -> dict[Hashable, Changes]:
@@ -188,7 +187,9 @@ def run_experiment(
     members = list(units.values())
     cells_per_unit = permutations.size * experiment.batches.width if given is None else CELLS
     tasks = [members[block] for block in blocks(len(members), cells_per_unit, CELLS)]
-    run = partial(_run_task, experiment, permutations, given, seed)
+    run = partial(
+        _run_task, experiment, permutations, None if given is None else Conditioning.from_table(given)
+    )
     crowded = effective_n_jobs(n_jobs) > 1 and experiment.batches.rows > _THREADED_BLAS_ROWS
     changes: list[Changes] = []
     with (

@@ -120,7 +120,7 @@ class PermutationImportance(Summarised):
                 observed = read_observed(predictor.response, observed.weights)
             experiment = prepare_experiment(predictor, frame, data, observed, metrics)
             permutations = draw_permutations(len(frame), n_repeats, np.random.default_rng(seed))
-            changes = run_experiment(experiment, units, permutations, given, seed, n_jobs, progressbar)
+            changes = run_experiment(experiment, units, permutations, given, n_jobs, progressbar)
             self._importances = conclude(experiment, changes, permutations, conditional)
 
         self.baseline = self._importances.baseline
