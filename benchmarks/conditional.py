@@ -40,7 +40,9 @@ def their_p_values(conditional_model: BaseEstimator, model: BaseEstimator, data:
 
 
 def methods() -> dict:
-    theirs = {f"hidimstat, {name}": partial(their_p_values, each) for name, each in CONDITIONAL_MODELS.items()}
+    theirs = {
+        f"hidimstat, {name}": partial(their_p_values, each) for name, each in CONDITIONAL_MODELS.items()
+    }
     return {"ours": p_values, **theirs}
 
 
@@ -80,7 +82,9 @@ def columns() -> None:
     for count in 10, 40, 160:
         case = chained(500, count)
         report(f"{count} columns, ours", seconds=timed(partial(p_values, *case), 3)[0])
-        seconds = timed(partial(their_p_values, CONDITIONAL_MODELS["boosted"], *case))[0] if count < 100 else "-"
+        seconds = (
+            timed(partial(their_p_values, CONDITIONAL_MODELS["boosted"], *case))[0] if count < 100 else "-"
+        )
         report(f"{count} columns, hidimstat, boosted", seconds=seconds)
 
 

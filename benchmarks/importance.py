@@ -1,11 +1,10 @@
 """Permutation importance beside scikit-learn's. Name the parts to run, or none for all."""
 
-import sys
 import tracemalloc
 
 import numpy as np
 import pandas as pd
-from common import HERE, main, report, timed
+from common import main, report, timed
 from sklearn.base import BaseEstimator
 from sklearn.datasets import load_breast_cancer
 from sklearn.ensemble import RandomForestClassifier
@@ -15,8 +14,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from bayesselect import PermutationImportance
-
-sys.path.insert(0, str(HERE.parent / "tests"))
 
 
 def beside(
@@ -69,12 +66,5 @@ def large() -> None:
     beside("200,000 rows, forest", forest, data, "accuracy", 5, 1, 1)
 
 
-def errors() -> None:
-    from test_importance import false_alarms
-
-    for conditional in True, False:
-        report(f"conditional={conditional}", **dict(zip(["null", "real"], false_alarms(conditional, 400))))
-
-
 if __name__ == "__main__":
-    main({"small": small, "large": large, "errors": errors})
+    main({"small": small, "large": large})

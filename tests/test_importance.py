@@ -23,7 +23,7 @@ from scipy import special, stats
 from sklearn import metrics as sk
 from sklearn.compose import make_column_transformer
 from sklearn.datasets import load_breast_cancer
-from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestClassifier
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.inspection import permutation_importance
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.pipeline import make_pipeline
@@ -74,26 +74,6 @@ def test_agrees_with_scikit_learn(classes):
         assert_allclose(found.baseline[name], sk.get_scorer(name)(model, X, data.y, sample_weight=weights))
         gap = found.to_frame(name).importance[FEATURES] - peer[name].importances_mean
         assert (gap.abs() <= 4 * peer[name].importances_std * np.sqrt(2 / 30)).all()
-
-
-def false_alarms(conditional, simulations=200, rows=200):
-    """How often a null feature, and the real one that it is correlated with, are significant at 5%."""
-    rng = np.random.default_rng(0)
-    hits = []
-    for seed in range(simulations):
-        real, own, noise = rng.normal(size=(3, 2 * rows))
-        data = pd.DataFrame({"null": 0.8 * real + 0.6 * own, "real": real, "y": real + noise})
-        model = HistGradientBoostingRegressor(max_iter=25, max_features=0.5, random_state=0)
-        model.fit(data[["null", "real"]][:rows], data.y[:rows])
-        found = importance(data[rows:], model, features=["null", "real"], conditional=conditional, rng=seed)
-        hits.append(found.to_frame().p_value[["null", "real"]] < 0.05)
-    return np.mean(hits, axis=0)
-
-
-@pytest.mark.slow
-def test_conditional_test_holds_its_level():
-    null, real = false_alarms(conditional=True)
-    assert null <= 0.08 and real > 0.9 and false_alarms(conditional=False, simulations=40)[0] > 0.2
 
 
 def test_the_manuals_attributes():

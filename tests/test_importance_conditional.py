@@ -73,7 +73,9 @@ def with_gaps(seed, rows=400):
 @pytest.mark.parametrize("seed", range(3))
 def test_gaps_in_numbers_and_labels(seed):
     train = with_gaps(seed + 100)
-    model = HistGradientBoostingRegressor(max_iter=15, learning_rate=0.3).fit(train.drop(columns="y"), train.y)
+    model = HistGradientBoostingRegressor(max_iter=15, learning_rate=0.3).fit(
+        train.drop(columns="y"), train.y
+    )
     data = with_gaps(seed)
     before = data.copy()
     found = importance(data, model).to_frame()
