@@ -8,6 +8,7 @@ __all__ = ['Experiment', 'prepare_experiment', 'draw_permutations', 'score_shuff
 # %% ../../nbs/importance/14_experiment.ipynb #9786c9ba
 import itertools
 import time
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
@@ -20,16 +21,26 @@ from joblib import effective_n_jobs
 from ..core.checks import Array, check_table
 from ..core.parallel import blocks, progress, spread
 from ..core.settings import one_blas_thread
-from .baseline import Baseline, Observed, checked_output, score_baseline
+from bayesselect.importance.baseline import (
+    Baseline,
+    Observed,
+    check_class_scores,
+    checked_output,
+    score_baseline,
+)
 from .conditional import Shuffle, Shuffled, conditional_shuffle, plain_shuffle
 from .conditioning import Conditioning
+from .functions import Offer
 from .intervals import posterior_intervals
+from .metrics import Metric, prediction_for
+from .model_scorers import Fitted
 from .predictor import EagerTable, Kind, Predictor, infer_classes
 from .scorers import MetricsLike, read_metrics
 from .stacking import CELLS, UNCHANGED, Batches, can_stack, stacker, without_rounding
 from .uncertainty import Change, start_tally
+from .unknown import check_takes_labels
 
-# %% ../../nbs/importance/14_experiment.ipynb #1231ce2e
+# %% ../../nbs/importance/14_experiment.ipynb #116bcb4f
 @dataclass(frozen=True, eq=False)
 class Experiment:
     "A model, its data and its metrics, ready to be permuted."
@@ -38,8 +49,9 @@ class Experiment:
     observed: Observed
     outputs: Mapping[Kind, Array]  # For the untouched data, from each method that a metric needs
     baselines: Mapping[str, Baseline]
+    fitted: Fitted | None = None  # For scorers that call the model
 
-# %% ../../nbs/importance/14_experiment.ipynb #60ab3c78
+# %% ../../nbs/importance/14_experiment.ipynb #c24f464d
 def _first_prediction(batches: Batches, data: pd.DataFrame) -> tuple[Array, bool]:
     "The plain prediction of the untouched data, and whether the model may be given stacked copies."
     predictor = batches.predictor
@@ -51,13 +63,28 @@ def _first_prediction(batches: Batches, data: pd.DataFrame) -> tuple[Array, bool
     value = checked_output(partial(predictor.methods[Kind.VALUE], whole), data, predictor.columns)
     return value, can_stack(batches, value)
 
-# %% ../../nbs/importance/14_experiment.ipynb #68dec523
+
+def _offer(predictor: Predictor, observed: Observed) -> Offer:
+    labels = pd.unique(observed.values)
+    return Offer(predictor.methods, predictor.classes, np.sort(labels) if len(labels) == 2 else None)
+
+
+def _check_input(name: str, metric: Metric, batches: Batches, observed: Observed, output: Array) -> None:
+    "Refuse a metric that the model has nothing for, or that might mean either of two things that it has."
+    predictor = batches.predictor
+    check_class_scores(name, metric, predictor, output, observed.values)
+    if not metric.kind_stated and Kind.PROBABILITY in predictor.methods:
+        probabilities = predictor.convert(batches.predict(Kind.PROBABILITY, [UNCHANGED]), Kind.PROBABILITY)
+        check_takes_labels(name, metric, observed.values, output, probabilities, observed.weights)
+
+# %% ../../nbs/importance/14_experiment.ipynb #9d1c4aae
 def prepare_experiment(
     predictor: Predictor,
     data: pd.DataFrame,
     original: EagerTable,  # The same data, as the caller gave them
     observed: Observed,
     metrics: MetricsLike,
+    fitted: Fitted | None = None,  # For scorers that call the model
 ) -> Experiment:
     "Predict and score the untouched data."
     check_table(data, predictor.columns)
@@ -75,7 +102,11 @@ def prepare_experiment(
 
     outputs: dict[Kind, Array] = {}
     baselines = {}
-    for name, metric in read_metrics(metrics, predictor.classes).items():
+    for name, metric in read_metrics(metrics, _offer(predictor, observed), fitted).items():
+        if metric.kind is None:
+            assert fitted is not None
+            baselines[name] = score_baseline(name, metric, observed, fitted.sources(UNCHANGED))
+            continue
         method = predictor.method_for(metric.kind)
         if method is Kind.VALUE:
             outputs[method] = value
@@ -83,9 +114,11 @@ def prepare_experiment(
             outputs[method] = checked_output(
                 partial(batches.predict, method, [UNCHANGED]), data, predictor.columns
             )
-        prediction = predictor.convert(outputs[method], metric.kind)
+        _check_input(name, metric, batches, observed, outputs[method])
+        prediction = prediction_for(metric, predictor, outputs[method])
         baselines[name] = score_baseline(name, metric, observed, prediction, predictor.classes)
-    return Experiment(batches, observed, outputs, baselines)
+    called = any(baseline.metric.kind is None for baseline in baselines.values())
+    return Experiment(batches, observed, outputs, baselines, fitted if called else None)
 
 # %% ../../nbs/importance/14_experiment.ipynb #90831275
 def draw_permutations(rows: int, repeats: int, rng: np.random.Generator) -> Array:
@@ -93,8 +126,8 @@ def draw_permutations(rows: int, repeats: int, rng: np.random.Generator) -> Arra
     permutations = np.tile(np.arange(rows, dtype=np.int32), (repeats, 1))
     return rng.permuted(permutations, axis=1, out=permutations)
 
-# %% ../../nbs/importance/14_experiment.ipynb #c3bad365
-def _predict_copies(experiment: Experiment, shuffled: Sequence[Shuffled]) -> dict[str, list[Array]]:
+# %% ../../nbs/importance/14_experiment.ipynb #0ddd2ccf
+def _predict_copies(experiment: Experiment, shuffled: Sequence[Shuffled]) -> dict[str, Array]:
     "For each metric, the prediction that it takes from each copy."
     predictor = experiment.batches.predictor
     copies = [each.copy for each in shuffled]
@@ -102,15 +135,24 @@ def _predict_copies(experiment: Experiment, shuffled: Sequence[Shuffled]) -> dic
         method: without_rounding(experiment.batches.predict(method, copies), before)
         for method, before in experiment.outputs.items()
     }
+    if any(output.dtype.kind == "f" and np.isnan(output).any() for output in outputs.values()):
+        raise ValueError(
+            "The model predicts NaN for some permuted rows. Permute related features in clusters."
+        )
     predictions = {}
     for name, baseline in experiment.baselines.items():
-        kind = baseline.metric.kind
-        predictions[name] = [
-            predictor.convert(output, kind) for output in outputs[predictor.method_for(kind)]
-        ]
+        metric = baseline.metric
+        if metric.kind is None:
+            assert experiment.fitted is not None
+            by_copy = [experiment.fitted.sources(copy) for copy in copies]
+        else:
+            by_copy = [
+                prediction_for(metric, predictor, each) for each in outputs[predictor.method_for(metric.kind)]
+            ]
+        predictions[name] = np.array(by_copy)
     return predictions
 
-# %% ../../nbs/importance/14_experiment.ipynb #8f08a7c7
+# %% ../../nbs/importance/14_experiment.ipynb #9c83047a
 type Changes = dict[str, Change]  # By metric
 
 
@@ -124,9 +166,11 @@ def score_shuffles(experiment: Experiment, shuffles: Sequence[Shuffle], permutat
     for batch in blocks(len(trials), batches.rows * batches.width, batches.cells):
         units = [unit for unit, _ in trials[batch]]
         shuffled = [shuffles[unit](permutation) for unit, permutation in trials[batch]]
+        donors = np.array([each.donors for each in shuffled])
         for name, predictions in _predict_copies(experiment, shuffled).items():
-            for unit, prediction, (donors, _) in zip(units, predictions, shuffled):
-                tallies[unit][name].add(prediction, donors)
+            for unit in set(units):
+                repeats = slice(bisect_left(units, unit), bisect_right(units, unit))
+                tallies[unit][name].add(predictions[repeats], donors[repeats])
     return [{name: tally.change() for name, tally in by_metric.items()} for by_metric in tallies]
 
 # %% ../../nbs/importance/14_experiment.ipynb #32ddd6f8
@@ -136,8 +180,9 @@ def _with_intervals(
     if not experiment.batches.predictor.by_draw:
         return changes
     weights = experiment.observed.weights
-    intervals = posterior_intervals(experiment.batches, experiment.baselines, shuffle, permutations, weights)
-    return {name: replace(change, interval=intervals[name]) for name, change in changes.items()}
+    baselines = {name: each for name, each in experiment.baselines.items() if each.metric.kind is not None}
+    intervals = posterior_intervals(experiment.batches, baselines, shuffle, permutations, weights)
+    return {name: replace(change, interval=intervals.get(name)) for name, change in changes.items()}
 
 
 def _run_task(

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['posterior_intervals']
 
-# %% ../../nbs/importance/13_intervals.ipynb #796c42bb
+# %% ../../nbs/importance/13_intervals.ipynb #1dcd6af6
 import math
 from collections.abc import Mapping
 
@@ -14,10 +14,11 @@ import numpy as np
 from ..core.checks import Array
 from .baseline import Baseline
 from .conditional import Shuffle
-from .predictor import EagerTable, Predictor
+from .metrics import prediction_for
+from .predictor import EagerTable, Kind, Predictor
 from .stacking import UNCHANGED, Batches
 
-# %% ../../nbs/importance/13_intervals.ipynb #72f19089
+# %% ../../nbs/importance/13_intervals.ipynb #c1769932
 _STACKED_ROWS = 20_000
 _LEAST_REPEATS = 2
 _QUANTILES = (0.05, 0.95)
@@ -30,15 +31,14 @@ def _scores_by_draw(
     "The metric under each draw, on a `table` of one or more copies of these `rows`."
     metric = baseline.metric
     copies = len(table) // len(rows)
-    y = np.tile(baseline.y[rows], copies)
-    weights = np.tile(weights, copies)
-    outputs = predictor.by_draw[predictor.method_for(metric.kind)](table)
-    predictions = (predictor.convert(output, metric.kind) for output in outputs)
-    if metric.row_mean is not None and baseline.terms is not None:
-        totals = [weights @ metric.row_mean.terms(y, prediction, weights) for prediction in predictions]
-        return np.array(totals) / weights.sum()
-    given_weights = None if baseline.observed.weights is None else weights
-    return np.array([metric.score(y, prediction, given_weights) for prediction in predictions])
+    truth = baseline.truth.take(np.tile(rows, copies))
+    outputs = predictor.by_draw[predictor.method_for(metric.kind or Kind.VALUE)](table)
+    predictions = (prediction_for(metric, predictor, output) for output in outputs)
+    if baseline.fast is not None:
+        return np.array([baseline.fast.form(truth, prediction[None]).values[0] for prediction in predictions])
+    given_weights = None if baseline.observed.weights is None else np.tile(weights, copies)
+    scores = np.array([metric.score(truth.y, prediction, given_weights) for prediction in predictions])
+    return scores * len(baseline.y) / len(truth.y) if baseline.is_total else scores
 
 # %% ../../nbs/importance/13_intervals.ipynb #48a2f8f3
 def posterior_intervals(

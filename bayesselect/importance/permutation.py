@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['PermutationImportance']
 
-# %% ../../nbs/importance/17_permutation.ipynb #d5024543
+# %% ../../nbs/importance/17_permutation.ipynb #52bf9bc6
 from collections.abc import Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
@@ -32,6 +32,7 @@ from ..core.parallel import check_jobs, interruptible
 from .baseline import read_observed
 from .clusters import Clusters, find_clusters, linkage, units_of
 from .experiment import draw_permutations, prepare_experiment, run_experiment
+from .model_scorers import fitted_for
 from .models import adapt
 from .result import conclude
 from .scorers import MetricsLike
@@ -76,7 +77,7 @@ def _read_clusters(given: Clusters | str | None, table: pd.DataFrame, threshold:
     check_option("feature_clusters", given, ["auto"])
     return find_clusters(table, threshold)
 
-# %% ../../nbs/importance/17_permutation.ipynb #932b9b76
+# %% ../../nbs/importance/17_permutation.ipynb #18cf98a2
 class PermutationImportance(Summarised):
     "How much each feature, or cluster of features, matters to a model's predictions."
 
@@ -86,7 +87,7 @@ class PermutationImportance(Summarised):
         features: Sequence[Hashable],  # The columns to permute, in the order that the model takes them
         target: Hashable,  # The response's column
         model: object,  # An estimator, a Keras model, a forest, a function, a submodel or `(bambi_model, idata)`
-        metrics: MetricsLike,  # Scorer names, scorers, Keras metrics, functions of (y, prediction) or "log_score"
+        metrics: MetricsLike,  # Scorers or their names, functions of (y, prediction), Keras metrics, "log_score" or None
         n_repeats: int = 10,  # Permutations of each feature
         feature_clusters: Clusters | str | None = None,  # Features to permute together, by name, or "auto"
         tfdf: bool = False,  # Whether the model is from TensorFlow Decision Forests
@@ -118,7 +119,10 @@ class PermutationImportance(Summarised):
             predictor = adapt(model, frame, features, target, tfdf)
             if predictor.response is not None:
                 observed = read_observed(predictor.response, observed.weights)
-            experiment = prepare_experiment(predictor, frame, data, observed, metrics)
+            table = frame if predictor.needs_pandas else data
+            check_table(frame, predictor.columns)
+            fitted = fitted_for(model, predictor, table, features, observed.column, observed.weights)
+            experiment = prepare_experiment(predictor, frame, data, observed, metrics, fitted)
             permutations = draw_permutations(len(frame), n_repeats, np.random.default_rng(seed))
             changes = run_experiment(experiment, units, permutations, given, n_jobs, progressbar)
             self._importances = conclude(experiment, changes, permutations, conditional)
