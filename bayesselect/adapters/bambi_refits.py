@@ -5,11 +5,9 @@
 # %% auto #0
 __all__ = ['BambiRefit']
 
-# %% ../../nbs/adapters/13_bambi_refits.ipynb #2609f5de
+# %% ../../nbs/adapters/13_bambi_refits.ipynb #2c597d64
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
-
-import numpy as np
 
 from .bambi_draws import read_draws
 from .portable import Portable
@@ -21,21 +19,7 @@ from ..model.reference import Reference
 if TYPE_CHECKING:
     from bambi import Model
 
-# %% ../../nbs/adapters/13_bambi_refits.ipynb #a4232646
-def _observe_only(model: "Model", train: Array) -> None:
-    "Build a model, with the likelihood of only its `train` rows."
-    import pymc as pm  # Slow to load
-
-    model.build()
-    graph = model.backend.model
-    response = graph.observed_RVs.pop()
-    is_used = np.isin(np.arange(len(model.response_term.data)), train)
-    with graph:
-        used = pm.Data("used rows", is_used.astype(float))  # As data, so that all folds share compiled code
-        log_likelihood = pm.logp(response, graph.rvs_to_values[response])
-        pm.Potential("training rows", pm.math.where(used, log_likelihood, 0).sum())
-
-# %% ../../nbs/adapters/13_bambi_refits.ipynb #05907633
+# %% ../../nbs/adapters/13_bambi_refits.ipynb #115b4008
 @dataclass(frozen=True, eq=False)
 class BambiRefit:
     "A `Refit` for a Bambi model, by two chains of NUTS."
@@ -43,16 +27,14 @@ class BambiRefit:
     model: Portable["Model"]
 
     def __call__(self, train: Array, draws: int, seed: int) -> Reference:
+        from bayesselect.adapters import pymc_models, pymc_refits, pymc_rows  # PyMC is slow to load
+
         model = self.model.copy()
         with pytensor_turn():
-            _observe_only(model, train)
+            model.build()
+            built = pymc_models.build(model)
+            pymc_refits.observe_only(built, pymc_rows.blocks_of(built), train)
         idata = quiet_fit(
-            model,
-            draws=max(draws // 2, 500),
-            tune=700,
-            chains=2,
-            target_accept=0.9,
-            random_seed=seed,
-            compute_convergence_checks=False,
+            model, draws=max(draws // 2, 500), random_seed=seed, **pymc_refits.refit_options(built)
         )
         return replace(read_draws(model, idata), diagnostics=tuple(check_convergence(idata)))

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Density']
 
-# %% ../../nbs/adapters/22_pymc_density.ipynb #d0bb3fa3
+# %% ../../nbs/adapters/22_pymc_density.ipynb #1453b76e
 from collections.abc import Callable
 from functools import cached_property
 
@@ -14,8 +14,9 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph import graph_replace
 
-from .pymc_models import BuiltModel
+from .pymc_models import BuiltModel, check_whole_data
 from .pymc_parameters import ParameterSpace
+from .pymc_rows import Block, blocks_of, row_log_likelihood
 from ..core.checks import Array
 from ..core.parallel import blocks, interruptible, progress
 
@@ -39,14 +40,16 @@ def _over_points(function: PointFunction, progressbar: bool) -> PointFunction:
 
     return evaluate
 
-# %% ../../nbs/adapters/22_pymc_density.ipynb #1df3b806
+# %% ../../nbs/adapters/22_pymc_density.ipynb #bfa2d133
 class Density:
     "A model's log density and its parts. Each is compiled when it is first used."
 
-    def __init__(self, model: BuiltModel, progressbar: bool = False) -> None:
+    def __init__(self, model: BuiltModel, progressbar: bool = False, split_vectors: bool = False) -> None:
         if not model.pymc.free_RVs or not (model.pymc.observed_RVs or model.pymc.potentials):
             raise ValueError("The model needs both parameters and observed data.")
+        check_whole_data(model)
         self.model = model
+        self.split_vectors = split_vectors
         self.space = ParameterSpace(model.pymc)
         self.progressbar = progressbar
 
@@ -59,26 +62,33 @@ class Density:
         return np.where(values < np.inf, values, -np.inf)
 
     def log_likelihood(self, points: Array) -> Array:
-        "The log-likelihood of each observation at each point, as (..., row)."
+        "The log-likelihood of each row, given the others, at each point, as (..., row)."
         return self._pointwise(points)
 
     def log_prior(self, name: str, points: Array) -> Array:
         "The log prior density of one parameter, given the others, at each point."
         pymc = self.model.pymc
-        return self._compile(pymc.logp([pymc[name]]))(points)
+        return self.compile(pymc.logp([pymc[name]]))(points)
 
     @cached_property
     def _joint(self) -> PointFunction:
-        return self._compile(self.model.pymc.logp())
+        return self.compile(self.model.pymc.logp())
+
+    @cached_property
+    def blocks(self) -> list[Block]:
+        "How the observed variables divide into rows."
+        return blocks_of(self.model, self.split_vectors)
+
+    @property
+    def rows(self) -> int:
+        return sum(block.rows for block in self.blocks)
 
     @cached_property
     def _pointwise(self) -> PointFunction:
-        pymc = self.model.pymc
-        terms = pymc.logp([pymc[name] for name in self.model.observed_names], sum=False)
-        tensors = [getattr(term, "values", term) for term in terms]  # pymc.dims wraps its tensors
-        return self._compile(pt.concatenate([tensor.ravel() for tensor in tensors]))
+        return self.compile(row_log_likelihood(self.model, self.blocks))
 
-    def _compile(self, graph: pt.TensorVariable) -> PointFunction:
+    def compile(self, graph: pt.TensorVariable) -> PointFunction:
+        "A graph of the model's value variables, as a function of points."
         pymc = self.model.pymc
         point = pt.dvector()
         pieces = {}

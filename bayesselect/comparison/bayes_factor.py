@@ -5,16 +5,14 @@
 # %% auto #0
 __all__ = ['JEFFREYS', 'BayesFactor', 'bayes_factor']
 
-# %% ../../nbs/comparison/07_bayes_factor.ipynb #e8d78b60
+# %% ../../nbs/comparison/07_bayes_factor.ipynb #cfce3265
 from dataclasses import dataclass
 
 import numpy as np
 
-from ..adapters.pymc_models import Observations
 from .estimates import as_diagnostics, is_reliable, located, verdict
 from .evidence import Evidence
-from .fits import check_same_data
-from ..core.checks import Array
+from .scales import common_scale_in_any_order
 from ..core.diagnostics import Diagnostic
 from ..core.display import Summarised, Summary
 
@@ -27,7 +25,7 @@ JEFFREYS = {  # By the log10 factor at which each grade starts
     2.0: "decisive",
 }
 
-# %% ../../nbs/comparison/07_bayes_factor.ipynb #b06c5f9c
+# %% ../../nbs/comparison/07_bayes_factor.ipynb #a68097c5
 @dataclass(frozen=True, repr=False)
 class BayesFactor(Summarised):
     "The log Bayes factor, `log_bf`, of one model against another, with its Monte Carlo standard error, `se`."
@@ -36,6 +34,7 @@ class BayesFactor(Summarised):
     se: float
     names: tuple[str, str]
     doubts: tuple[Diagnostic, ...] = ()  # The checks that it failed
+    scale: str | None = None  # The scale that a Jacobian put both models on
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "doubts", as_diagnostics(self.doubts))
@@ -68,13 +67,11 @@ class BayesFactor(Summarised):
         "The factor, its meaning and its verdict."
         first, second = self.names
         title = f"log10 Bayes factor of {first} against {second}: {self.log10_bf:.3f} ± {self.se / np.log(10):.2g}."
+        if self.scale is not None:
+            title += f" Both are on the scale of {self.scale}."
         return Summary(title, notes=(f"{self.interpretation}. {verdict(self.doubts)}",))
 
-# %% ../../nbs/comparison/07_bayes_factor.ipynb #f1fa4353
-def _in_sorted_order(observed: Array) -> Observations:
-    return Observations(*np.sort(observed, axis=0).T)
-
-# %% ../../nbs/comparison/07_bayes_factor.ipynb #a99ae121
+# %% ../../nbs/comparison/07_bayes_factor.ipynb #f8b2194e
 def bayes_factor(
     evidence_a: Evidence,  # From `marginal_likelihood`
     evidence_b: Evidence,  # Of another model of the same observations
@@ -87,13 +84,16 @@ def bayes_factor(
     if evidence_a.name != evidence_b.name:
         first = evidence_a.name or first
         second = evidence_b.name or second
+    log_bf = evidence_a.log_ml - evidence_b.log_ml
+    scale = None
     if evidence_a.observed is not None and evidence_b.observed is not None:
-        check_same_data(
-            {first: _in_sorted_order(evidence_a.observed), second: _in_sorted_order(evidence_b.observed)}
-        )
+        common = common_scale_in_any_order({first: evidence_a.observed, second: evidence_b.observed})
+        log_bf += common.log_jacobians[first].sum() - common.log_jacobians[second].sum()
+        scale = common.name
     return BayesFactor(
-        log_bf=float(evidence_a.log_ml - evidence_b.log_ml),
+        log_bf=float(log_bf),
         se=float(np.hypot(evidence_a.se, evidence_b.se)),
         names=(first, second),
         doubts=located(first, evidence_a.doubts) + located(second, evidence_b.doubts),
+        scale=scale,
     )

@@ -5,36 +5,47 @@
 # %% auto #0
 __all__ = ['NEGLIGIBLE_ELPD', 'compare_models']
 
-# %% ../../nbs/comparison/11_compare.ipynb #cc1de69e
+# %% ../../nbs/comparison/11_compare.ipynb #f7cb3cb7
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import xarray as xr
-from arviz_stats.utils import ELPDData
+from numpy.typing import ArrayLike
 from scipy import special
 
 from ..adapters.pymc_density import Density
-from ..adapters.pymc_models import Model, build, observations_of
+from ..adapters.pymc_models import Model, build
+from ..adapters.pymc_observations import observations_of
+from ..adapters.splits import Splitter
 from .estimates import Estimate, is_reliable
 from .evidence import bridge_evidence
-from .fits import Fit, check_same_data
-from .loo import leave_one_out, log_likelihood, stacking_weights
+from .fits import Fit
+from .predictive import Validation, check_potentials, predictive_table
 from .priors import check_proper, log_prior_mass
-from ..core.checks import Array, Seed, as_numbers, as_seed, listing
+from .scales import CommonScale, common_scale
+from ..core.checks import Array, Seed, as_names, as_numbers, as_seed, listing
 from ..core.diagnostics import Diagnostic, Severity, warn
+from ..core.parallel import check_jobs
 
-# %% ../../nbs/comparison/11_compare.ipynb #f3f8994d
+# %% ../../nbs/comparison/11_compare.ipynb #703d3931
 def _check_pairs(models: object) -> None:
     pairs = list(models.values()) if isinstance(models, Mapping) else []
     if not pairs or not all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in pairs):
         raise TypeError('models must map names to pairs, such as {"linear": (model, idata)}.')
 
 
-def _check_have_evidence(fits: Mapping[str, Fit]) -> None:
+def _check_have_evidence(fits: Mapping[str, Fit], assume_normalised: Sequence[str]) -> None:
+    known = {variable for fit in fits.values() for variable in fit.density.model.pymc.named_vars}
+    if unknown := [variable for variable in assume_normalised if variable not in known]:
+        raise ValueError(f"assume_normalised names {listing(unknown)}, which no model has.")
     for name, fit in fits.items():
+        model = fit.density.model
         try:
-            check_proper(fit.density.model)
+            check_proper(
+                model, [variable for variable in assume_normalised if variable in model.pymc.named_vars]
+            )
         except ValueError as error:
             raise ValueError(f"In {name!r}: {error} For LOO alone, pass evidence=False.") from None
 
@@ -50,30 +61,18 @@ def _log_prior(prior_probs: Mapping[str, float] | Sequence[float] | None, names:
         raise ValueError(f"prior_probs must be {len(names)} numbers, none negative and not all zero.")
     return np.log(probs, out=np.full(len(probs), -np.inf), where=probs > 0)
 
-# %% ../../nbs/comparison/11_compare.ipynb #a9bebad5
-def _loo_table(results: Mapping[str, ELPDData]) -> pd.DataFrame:
-    if len({result.elpd_i.size for result in results.values()}) > 1:
-        raise ValueError(
-            "The models split the observations into different rows, so their LOO scores cannot be paired."
-        )
-    pointwise = np.array([result.elpd_i for result in results.values()])
-    rows = pointwise.shape[1]
-    elpd = pointwise.sum(axis=1)
-    difference = pointwise - pointwise[elpd.argmax()]
-    table = pd.DataFrame({"elpd": elpd}, list(results))
-    table["se"] = np.sqrt(rows * pd.DataFrame(pointwise, table.index).var(axis=1))
-    table["elpd_diff"] = difference.sum(axis=1)
-    table["dse"] = np.sqrt(rows * difference.var(axis=1))  # As in ArviZ
-    table["p_worse"] = special.ndtr(-table.elpd_diff / table.dse)
-    table["stacking_weight"] = stacking_weights(list(results.values()))
-    table["bad_k"] = [int((~(result.pareto_k <= result.good_k)).sum()) for result in results.values()]
-    return table
-
-# %% ../../nbs/comparison/11_compare.ipynb #f2a9b57f
+# %% ../../nbs/comparison/11_compare.ipynb #5f28065d
 def _evidences(fits: Mapping[str, Fit], first_seed: int) -> dict[str, Estimate]:
     return {
         name: bridge_evidence(fit, log_prior_mass(fit.density, seed), seed)
         for seed, (name, fit) in enumerate(fits.items(), first_seed)
+    }
+
+
+def _rescaled(estimates: Mapping[str, Estimate], scale: CommonScale) -> dict[str, Estimate]:
+    return {
+        name: replace(each, value=each.value + scale.log_jacobians[name].sum())
+        for name, each in estimates.items()
     }
 
 
@@ -96,16 +95,19 @@ def _check_evidences(estimates: Mapping[str, Estimate]) -> list[Diagnostic]:
             diagnostics.append(Diagnostic("unreliable_evidence", Severity.UNRELIABLE, sentence))
     return diagnostics
 
-# %% ../../nbs/comparison/11_compare.ipynb #b24ec301
+# %% ../../nbs/comparison/11_compare.ipynb #e699a706
 NEGLIGIBLE_ELPD = 4
 _SUBSTANTIAL = np.log(10) / 2  # Where that grade starts on Jeffreys' scale
 
 
-def _notes(table: pd.DataFrame) -> list[str]:
+def _notes(table: pd.DataFrame, scale: CommonScale) -> list[str]:
     "A few words on each model of a table that has the best elpd first."
     is_behind = np.arange(len(table)) > 0
     flags = pd.DataFrame({"high Pareto k": table.bad_k > 0})
     flags["elpd gap is noise"] = is_behind & (-table.elpd_diff < np.maximum(NEGLIGIBLE_ELPD, 2 * table.dse))
+    if "bad_refits" in table:
+        flags["refits unreliable"] = table.bad_refits > 0
+    flags[f"on the scale of {scale.name}"] = [scale.log_jacobians[name].any() for name in table.index]
     if "log_ml" in table:
         lead = table.log_ml - table.log_ml.iloc[0]
         error = np.hypot(table.log_ml_se, table.log_ml_se.iloc[0])
@@ -113,33 +115,43 @@ def _notes(table: pd.DataFrame) -> list[str]:
         flags["evidence unreliable"] = ~table.reliable
     return ["; ".join(flags.columns[raised]) for raised in flags.to_numpy()]
 
-# %% ../../nbs/comparison/11_compare.ipynb #55254d0a
+# %% ../../nbs/comparison/11_compare.ipynb #341d7b8c
 def compare_models(
     models: Mapping[str, tuple[Model, xr.DataTree]],  # By name, a PyMC or Bambi model and its draws
     *,
     evidence: bool = True,  # False for LOO alone, which allows flat priors
     prior_probs: Mapping[str, float] | Sequence[float] | None = None,  # Equal by default
-    random_seed: Seed = None,  # For the evidence
+    cv: int
+    | Splitter
+    | str = "loo",  # Or a number of folds or a scikit-learn splitter, which refit each model
+    groups: str | ArrayLike | None = None,  # A column, or a label for each row. Alone, leaves one group out
+    refit: bool = False,  # Refit for each row whose Pareto k stays high in LOO
+    prior_potentials: Sequence[str] = (),  # Potentials that are part of a prior, and hold no observations
+    assume_normalised: Sequence[
+        str
+    ] = (),  # For the evidence: such potentials and custom priors that lack no constant
+    n_jobs: int | None = None,  # Workers for the refits
+    random_seed: Seed = None,  # For the evidence, the folds and the refits
     progressbar: bool = True,  # Show the progress of long work
 ) -> pd.DataFrame:  # A row for each model, with the best elpd first
     "LOO and evidence for models of the same observations."
     _check_pairs(models)
+    check_jobs(n_jobs)
     seed = as_seed(random_seed)
     log_prior = _log_prior(prior_probs, list(models))
     fits = {name: Fit(Density(build(model), progressbar), idata) for name, (model, idata) in models.items()}
+    check_potentials(fits, as_names(prior_potentials))
     if evidence:
-        _check_have_evidence(fits)
-    check_same_data({name: observations_of(fit.density.model) for name, fit in fits.items()})
+        _check_have_evidence(fits, as_names(assume_normalised))
+    scale = common_scale({name: observations_of(fit.density.model) for name, fit in fits.items()})
 
-    results = {}
-    for name, fit in fits.items():
-        values, diagnostics = log_likelihood(fit, name)
-        warn(diagnostics)
-        results[name] = leave_one_out(fit, values)
-    table = _loo_table(results)
+    table, diagnostics = predictive_table(fits, scale, Validation(cv, groups, refit, n_jobs, seed))
+    warn(diagnostics)
     if evidence:
-        estimates = _evidences(fits, seed)
+        estimates = _rescaled(_evidences(fits, seed), scale)
         warn(_check_evidences(estimates))
         table = _with_evidence(table, estimates, log_prior)
     table = table.sort_values("elpd", ascending=False, kind="stable")
-    return table.assign(note=_notes(table))
+    table["note"] = _notes(table, scale)
+    table.attrs["scale"] = scale.name
+    return table

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Evidence', 'bridge_evidence', 'marginal_likelihood']
 
-# %% ../../nbs/comparison/06_evidence.ipynb #60b90940
+# %% ../../nbs/comparison/06_evidence.ipynb #3259da9b
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -13,19 +13,20 @@ import numpy as np
 import xarray as xr
 
 from ..adapters.pymc_density import Density
-from ..adapters.pymc_models import Model, build, from_smc, observations_of
+from ..adapters.pymc_models import Model, build, from_smc
+from ..adapters.pymc_observations import Observations, observations_of
 from ..adapters.pymc_samplers import chain_estimates, sample_nuts, sample_smc
 from .bridge import bridge
 from .estimates import Estimate, as_diagnostics, is_reliable, verdict
 from .fits import Fit
 from .priors import WHOLE_PRIOR, check_proper, log_prior_mass, simulate_prior
 from .smc import check_started_from_prior, cross_check, pool_chains
-from ..core.checks import Array, Seed, as_seed, check_option
+from ..core.checks import Seed, as_seed, check_option
 from ..core.convergence import check_divergences
 from ..core.diagnostics import Diagnostic, Severity, warn
 from ..core.display import Summarised, Summary
 
-# %% ../../nbs/comparison/06_evidence.ipynb #71052e83
+# %% ../../nbs/comparison/06_evidence.ipynb #1fe486e7
 @dataclass(frozen=True, repr=False)
 class Evidence(Summarised):
     "A log marginal likelihood, `log_ml`, with its Monte Carlo standard error, `se`."
@@ -36,7 +37,7 @@ class Evidence(Summarised):
     name: str | None = None
     doubts: tuple[Diagnostic, ...] = ()  # The checks that it failed
     pareto_k: float = np.nan
-    observed: Array | None = field(default=None, compare=False)  # The model's `Observations`, as columns
+    observed: Observations | None = field(default=None, compare=False)  # What the likelihood scores
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "doubts", as_diagnostics(self.doubts))
@@ -97,7 +98,7 @@ def _by_smc(density: Density, fit: Fit | None, seed: int) -> Estimate:
         return pooled
     return cross_check(pooled, bridge_evidence(fit, log_mass, seed))
 
-# %% ../../nbs/comparison/06_evidence.ipynb #b82e8a0c
+# %% ../../nbs/comparison/06_evidence.ipynb #63edb416
 def marginal_likelihood(
     model: Model,  # A continuous PyMC or Bambi model with proper priors
     idata: xr.DataTree | None = None,  # Its draws, from any sampler. Without them, we sample
@@ -124,7 +125,7 @@ def marginal_likelihood(
         name=name or built.name,
         doubts=estimate.diagnostics,
         pareto_k=estimate.pareto_k,
-        observed=np.column_stack(observations_of(built)),
+        observed=observations_of(built),
     )
     if not evidence.reliable:
         remedy = "Draw more samples or chains, or try the other method."

@@ -5,14 +5,11 @@
 # %% auto #0
 __all__ = ['log_likelihood', 'leave_one_out', 'stacking_weights']
 
-# %% ../../nbs/comparison/10_loo.ipynb #4c8f0889
-from collections.abc import Sequence
-from dataclasses import replace
-
+# %% ../../nbs/comparison/10_loo.ipynb #18a27815
 import arviz_stats as azs
 import numpy as np
 import xarray as xr
-from arviz_stats.utils import ELPDData
+from arviz_stats.utils import ELPDData, ELPDDataLOO
 
 from ..adapters.posteriors import group_of
 from ..adapters.provenance import mismatch
@@ -22,13 +19,15 @@ from ..core.checks import Array, listing
 from ..core.diagnostics import Diagnostic, Severity
 from ..core.settings import ignoring
 
-# %% ../../nbs/comparison/10_loo.ipynb #623f1a73
+# %% ../../nbs/comparison/10_loo.ipynb #31a7c78c
 _CHECKED_DRAWS = 5
 
 
 def _stored_log_likelihood(fit: Fit, name: str) -> Array | None:
     stored = group_of(fit.idata, "log_likelihood")
     variables = fit.density.model.observed_names
+    if any(block.is_conditional for block in fit.density.blocks):
+        return None
     if not stored or any(variable not in stored for variable in variables):
         return None
     parts = [stored[variable].transpose("chain", "draw", ...).to_numpy() for variable in variables]
@@ -50,14 +49,12 @@ def _check_finite(values: Array, name: str) -> None:
             "from 0. Check those observations, or use a likelihood that allows them."
         )
 
-# %% ../../nbs/comparison/10_loo.ipynb #0cdbe120
+# %% ../../nbs/comparison/10_loo.ipynb #c0ce8435
 def log_likelihood(
     fit: Fit,
     name: str,  # What messages call the model
 ) -> tuple[Array, list[Diagnostic]]:
     "Each draw's log-likelihood of each observation, as (chain, draw, row), and a note if a stored one was wrong."
-    if not fit.density.model.observed_names:
-        raise ValueError(f"{name!r} has no observed variable, so it has no rows to leave out.")
     diagnostics = []
     if (stored := _stored_log_likelihood(fit, name)) is not None:
         _check_finite(stored, name)
@@ -70,7 +67,7 @@ def log_likelihood(
     fit.check_log_density()
     return values, diagnostics
 
-# %% ../../nbs/comparison/10_loo.ipynb #a4918f59
+# %% ../../nbs/comparison/10_loo.ipynb #cd542d53
 _MOST_ROWS_MATCHED = 50
 
 
@@ -84,7 +81,7 @@ def _can_match_moments(fit: Fit, result: ELPDData) -> bool:
     bad_rows = int((result.pareto_k > result.good_k).sum())
     if not 0 < bad_rows <= _MOST_ROWS_MATCHED or fit.density.model.discrete_names:
         return False
-    return len(fit.density.log_likelihood(fit.points[0, 0])) == result.n_data_points
+    return fit.density.rows == result.n_data_points
 
 
 def _match_moments(fit: Fit, data: xr.DataTree, result: ELPDData, efficiency: float) -> ELPDData:
@@ -123,19 +120,33 @@ def leave_one_out(fit: Fit, values: Array) -> ELPDData:
             result = _match_moments(fit, data, result, efficiency)
     return result
 
-# %% ../../nbs/comparison/10_loo.ipynb #24621a2a
+# %% ../../nbs/comparison/10_loo.ipynb #03d2d8d8
 _NEGLIGIBLE = -30  # A log density this far below a row's best adds nothing to the mixture
 
 
-def stacking_weights(results: Sequence[ELPDData]) -> Array:
-    "The stacking weight of each of ArviZ's LOO `results`."
-    if len(results) == 1:
+def _as_result(elpd: Array) -> ELPDData:
+    "Scores of rows in the form that ArviZ compares. Stacking reads nothing else of it."
+    rows = xr.DataArray(elpd, dims="row")
+    return ELPDDataLOO(
+        elpd=elpd.sum(),
+        se=0,
+        p=0,
+        n_samples=1,
+        n_data_points=len(elpd),
+        scale="log",
+        warning=False,
+        good_k=1,
+        elpd_i=rows,
+        pareto_k=xr.zeros_like(rows),
+    )
+
+
+def stacking_weights(pointwise: Array) -> Array:
+    "The stacking weight of each model, from its scores as (model, row)."
+    if len(pointwise) == 1:
         return np.ones(1)
-    best = xr.concat([result.elpd_i for result in results], "model").max("model")
-    shifted = {}
-    for position, result in enumerate(results):
-        rows = (result.elpd_i - best).clip(min=_NEGLIGIBLE)
-        shifted[str(position)] = replace(result, elpd_i=rows, elpd=float(rows.sum()))
+    relative = (pointwise - pointwise.max(axis=0)).clip(min=_NEGLIGIBLE)
+    shifted = {str(position): _as_result(elpd) for position, elpd in enumerate(relative)}
     with ignoring():
         table = azs.compare(shifted, method="stacking", round_to="none")
     weights = table.loc[list(shifted), "weight"].to_numpy(float).clip(0)

@@ -116,14 +116,16 @@ def _draw_jeffreys_scale(ax: Axes, end: float) -> None:
     ax.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
     ax.set_xlim(-0.08, end)
 
-# %% ../../nbs/comparison/12_plots.ipynb #390e5c9d
+# %% ../../nbs/comparison/12_plots.ipynb #f4d8dbf8
 _EVIDENCE_COLUMNS = ["log_ml", "log_ml_se", "reliable"]
 
 
 def _evidence_table(evidences: Mapping[str, Evidence]) -> pd.DataFrame:
-    for evidence in evidences.values():
-        bayes_factor(evidence, next(iter(evidences.values())))  # Refuses different data
-    rows = [(each.log_ml, each.se, each.reliable) for each in evidences.values()]
+    first = next(iter(evidences.values()))
+    rows = [  # The Bayes factor refuses different data, and puts a transformed response on the first's scale
+        (first.log_ml + bayes_factor(each, first).log_bf, each.se, each.reliable)
+        for each in evidences.values()
+    ]
     return pd.DataFrame(rows, list(evidences), _EVIDENCE_COLUMNS)
 
 # %% ../../nbs/comparison/12_plots.ipynb #70f94d84
