@@ -50,7 +50,7 @@ def refit_options(model: BuiltModel) -> dict[str, object]:
         options["target_accept"] = 0.9
     return options
 
-# %% ../../nbs/adapters/27_pymc_refits.ipynb #4be83257
+# %% ../../nbs/adapters/27_pymc_refits.ipynb #671345d5
 _DRAWS = 1000  # In each chain
 
 
@@ -91,6 +91,7 @@ class PymcRefit:
                 _DRAWS,
                 model=graph,
                 var_names=model.parameter_names,
+                nuts_sampler="pymc",  # nutpie would compile afresh for every fold
                 cores=1,
                 random_seed=seed,
                 progressbar=False,
