@@ -42,7 +42,14 @@ def p_values(model, data, seed=0, conditional=True):
     """Those of `null` and `real`."""
     features = list(data.columns.drop("y"))
     found = PermutationImportance(
-        data, features, "y", model, "neg_mean_squared_error", conditional=conditional, rng=seed
+        data,
+        features,
+        "y",
+        model,
+        "neg_mean_squared_error",
+        conditional=conditional,
+        rng=seed,
+        progressbar=False,
     )
     return found.to_frame().p_value[["null", "real"]].to_numpy()
 

@@ -5,10 +5,9 @@
 # %% auto #0
 __all__ = ['DECIMALS', 'Regression', 'regress']
 
-# %% ../../nbs/importance/10_dependence.ipynb #96b8291b
+# %% ../../nbs/importance/10_dependence.ipynb #903327e1
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +17,9 @@ from .conditioning import OtherFeatures, Smoothed
 from bayesselect.importance.curves import (
     Candidate,
     best_curves,
+    best_partner,
     best_product,
+    best_quadrants,
     best_slope,
     best_step,
     curves_of,
@@ -102,18 +103,13 @@ def _accept(fit: Regression, offer: _Offer) -> Regression:
 _PRODUCT_TERMS = 3  # More make a curve or a surface
 _MOST_PARENTS = 3
 
-# %% ../../nbs/importance/10_dependence.ipynb #2a3c380f
+# %% ../../nbs/importance/10_dependence.ipynb #376c6e00
 _SURFACE_COLUMNS = (2, 3, 4)
 _SMOOTHER_CHOICES = 4
 
 
-def _simple_offers(fit: Regression, others: OtherFeatures) -> Iterator[_Offer]:
-    ones = np.ones(len(fit.residual))
-    yield _offer_terms(fit, best_slope(others, fit.residual, ones))
-    yield _offer_terms(fit, best_step(others, fit.residual, ones))
-    yield _offer_terms(fit, best_product(others, fit.residual))
-    for candidate in best_curves(others, fit.residual):
-        yield _offer_terms(fit, candidate)
+def _linear_offers(fit: Regression, others: OtherFeatures) -> Iterator[_Offer]:
+    yield _offer_terms(fit, best_slope(others, fit.residual, np.ones(len(fit.residual))))
     for smoothed in others.ridge_fits(fit.residual):
         yield _offer_smoothed(fit, smoothed, (), search_cost(_SMOOTHER_CHOICES))
     for column, codes in others.groupings.items():
@@ -122,27 +118,39 @@ def _simple_offers(fit: Regression, others: OtherFeatures) -> Iterator[_Offer]:
         yield _offer_smoothed(fit, smoothed, (column,), search_cost(len(others.groupings)))
 
 
-def _product_offers(fit: Regression, others: OtherFeatures) -> Iterator[_Offer]:
+def _curved_offers(fit: Regression, others: OtherFeatures) -> Iterator[_Offer]:
+    yield _offer_terms(fit, best_step(others, fit.residual, np.ones(len(fit.residual))))
+    yield _offer_terms(fit, best_product(others, fit.residual))
+    for candidate in best_curves(others, fit.residual):
+        yield _offer_terms(fit, candidate)
+    if fit.freedom > 1:
+        for candidate in curves_of(fit.fitted.round(DECIMALS), fit.residual):
+            yield _offer_terms(fit, candidate)
     for parent in fit.parents:
         for search in best_slope, best_step:
             offer = _offer_terms(fit, search(others, fit.residual, parent))
             yield offer._replace(gain=offer.gain - search_cost(2 * len(fit.parents)))
 
 
-def _smooth_offers(fit: Regression, others: OtherFeatures) -> Iterator[_Offer]:
-    if fit.freedom > 1:
-        for candidate in curves_of(fit.fitted.round(DECIMALS), fit.residual):
+def _interaction_offers(fit: Regression, others: OtherFeatures, leading: tuple[int, ...]) -> Iterator[_Offer]:
+    "Those that involve the `leading` columns of this round, or the regression's own."
+    columns = tuple(dict.fromkeys(fit.columns + leading))
+    if not columns:
+        return
+    start = (leading or columns)[0]
+    yield _offer_terms(fit, best_quadrants(others, fit.residual, start))
+    groups = [columns[:count] for count in _SURFACE_COLUMNS if count <= len(columns)]
+    if (partner := best_partner(others, fit.residual, start)) is not None:
+        groups.append((start, partner))
+    for group in dict.fromkeys(tuple(sorted(group)) for group in groups):
+        for candidate in surfaces(others, group):
             yield _offer_terms(fit, candidate)
-    for count in _SURFACE_COLUMNS:
-        if count <= len(fit.columns):
-            for candidate in surfaces(others, fit.columns[:count]):
-                yield _offer_terms(fit, candidate)
 
-# %% ../../nbs/importance/10_dependence.ipynb #11712595
+# %% ../../nbs/importance/10_dependence.ipynb #ff788d42
 DECIMALS = 8  # Rounding error must not order rows whose predictions are equal
 _MOST_ROUNDS = 20
 _MOST_CELLS = 2**24  # Of the basis
-_WORTH_SMOOTHING = 0.9  # The most of the variance that may be left, for surfaces to be tried
+_CLEAR_GAIN = 4  # Noise seldom gives a term this much
 
 
 def regress(
@@ -153,13 +161,16 @@ def regress(
     "The forward regression of `y` on the other features."
     weights = np.ones(len(y)) if known is None else known.astype(float)
     fit = Regression(weights, np.full((1, len(y)), weights.sum() ** -0.5), np.zeros(len(y)), y * weights)
+    nonlinear = False
     for _ in range(_MOST_ROUNDS):
         if fit.variance <= _EXACT or fit.basis.size > _MOST_CELLS or not others.usable.any():
             break
-        offers = chain(_simple_offers(fit, others), _product_offers(fit, others))
-        best = max(offers, key=_rounded_gain)
-        if best.gain <= 0 and fit.variance < _WORTH_SMOOTHING:
-            best = max(_smooth_offers(fit, others), key=_rounded_gain, default=best)
+        linear = max(_linear_offers(fit, others), key=_rounded_gain)
+        curved = max(_curved_offers(fit, others), key=_rounded_gain)
+        best = max(linear, curved, key=_rounded_gain)
+        nonlinear |= best is curved and best.gain > _CLEAR_GAIN
+        if nonlinear:
+            best = max([best, *_interaction_offers(fit, others, curved.candidate.columns)], key=_rounded_gain)
         if best.gain <= 0:
             break
         fit = _accept(fit, best)
