@@ -16,6 +16,7 @@ sys.path.insert(0, str(HERE.parent / "tests"))
 from dependent_features import SHAPES, fitted_case, p_values, rejections
 
 LEVEL = 0.05
+MOST_PEER_COLUMNS = 40  # It takes minutes for more
 CONDITIONAL_MODELS = {
     "ridge": RidgeCV(),
     "boosted": HistGradientBoostingRegressor(max_iter=40, learning_rate=0.3, min_samples_leaf=5),
@@ -82,10 +83,9 @@ def columns() -> None:
     for count in 10, 40, 160:
         case = chained(500, count)
         report(f"{count} columns, ours", seconds=timed(partial(p_values, *case), 3)[0])
-        seconds = (
-            timed(partial(their_p_values, CONDITIONAL_MODELS["boosted"], *case))[0] if count < 100 else "-"
-        )
-        report(f"{count} columns, hidimstat, boosted", seconds=seconds)
+        if count <= MOST_PEER_COLUMNS:
+            seconds = timed(partial(their_p_values, CONDITIONAL_MODELS["boosted"], *case))[0]
+            report(f"{count} columns, hidimstat, boosted", seconds=seconds)
 
 
 def rows() -> None:

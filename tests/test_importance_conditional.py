@@ -108,3 +108,12 @@ def test_few_rows_and_degenerate_columns(rows):
     assert np.isfinite(found.importance).all() and (found.importance.drop("x0") == 0).all()
     for columns in ["x0", "y"], ["x0", "constant", "y"]:
         assert importance(data[columns], lambda table: table.x0).to_frame().importance["x0"] > 0
+
+
+@pytest.mark.slow
+def test_a_wave_is_found_among_correlated_columns_of_many_rows():
+    rng = np.random.default_rng(0)
+    a, blur, own, noise = rng.normal(size=(4, 30_000))
+    data = pd.DataFrame({"near": a + 0.1 * blur, "a": a, "x": np.sin(5 * a) + 0.1 * own})
+    found = importance(data.assign(y=np.sin(5 * a) + 0.3 * noise), lambda table: table.x).to_frame()
+    assert found.p_value["x"] > 0.01

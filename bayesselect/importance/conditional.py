@@ -62,7 +62,7 @@ def _residuals(values: Array, fit: Regression) -> _Residuals:
     midpoints = (distinct[1:] + distinct[:-1]) / 2
     return _Residuals(known[first], midpoints, fit.fitted, np.where(fit.known, fit.residual, np.nan))
 
-# %% ../../nbs/importance/11_conditional.ipynb #f72ff643
+# %% ../../nbs/importance/11_conditional.ipynb #157da3b3
 _MOST_LEVELS = 10  # Of a number that is treated as a factor
 
 
@@ -72,6 +72,7 @@ class _Aspect(NamedTuple):
     exchanged: Array  # What passes between rows, in units of its noise
     fitted: Array
     columns: tuple[int, ...]  # Those that predict it
+    needs_close_donors: bool
 
 
 class _Description(NamedTuple):
@@ -79,10 +80,11 @@ class _Description(NamedTuple):
     residuals: _Residuals | None  # None if values are taken whole
 
 
-def _aspect(values: Array, others: OtherFeatures) -> _Aspect:
+def _aspect(values: Array, others: OtherFeatures, is_label: bool = True) -> _Aspect:
     y = standardised(values)
     fit = regress(y, others, ~np.isnan(values))
-    return _Aspect(y / np.sqrt(fit.variance), fit.fitted, fit.columns)
+    needs_close_donors = fit.nonlinear or (is_label and fit.freedom > 1)
+    return _Aspect(y / np.sqrt(fit.variance), fit.fitted, fit.columns, needs_close_donors)
 
 
 def _describe(feature: Feature, others: OtherFeatures) -> _Description:
@@ -94,15 +96,16 @@ def _describe(feature: Feature, others: OtherFeatures) -> _Description:
     fit = regress(values, others, ~gaps)
     sizes = np.where(gaps, np.nan, np.abs(fit.residual).round(DECIMALS))
     aspects = [
-        _Aspect(fit.residual / np.sqrt(fit.variance), fit.fitted, fit.columns),
-        _aspect(np.sqrt(sizes), others),
+        _Aspect(fit.residual / np.sqrt(fit.variance), fit.fitted, fit.columns, fit.nonlinear),
+        _aspect(np.sqrt(sizes), others, is_label=False),
     ]
     if gaps.any():
         aspects.append(_aspect(gaps.astype(float), others))
     return _Description(aspects, _residuals(values, fit))
 
-# %% ../../nbs/importance/11_conditional.ipynb #3d530a3f
-_LEAST_ROWS = 4  # In half of a stratum
+# %% ../../nbs/importance/11_conditional.ipynb #b1febccc
+_LEAST_CLOSE_ROWS = 4  # In half of a stratum
+_LEAST_ROWS = 20
 _MOST_STRATA = 2000  # Roughly, from halving
 
 
@@ -122,10 +125,16 @@ def _leaves(aspects: Sequence[_Aspect], coordinates: Sequence[Array]) -> Array:
     return tree.fit(ranks, exchanged).apply(ranks)
 
 
-def _halve(strata: Array, values: Array, least: int) -> Array:
+def _by_stratum(rows: Array, strata: Array) -> Array:
+    "The `rows`, a stratum at a time, and otherwise in the order given."
+    short = strata.astype(np.min_scalar_type(strata.max()))  # NumPy sorts short integers in linear time
+    return rows[np.argsort(short[rows], kind="stable")]
+
+
+def _halve(strata: Array, values: Array, ascending: Array, least: int) -> Array:
     "Each stratum cut at its median of `values`, if both parts keep `least` rows. Ties stay together."
     sizes = np.bincount(strata)
-    medians = values[np.lexsort((values, strata))[np.cumsum(sizes) - sizes // 2 - 1]][strata]
+    medians = values[_by_stratum(ascending, strata)[np.cumsum(sizes) - sizes // 2 - 1]][strata]
     above = values > medians
     from_median = values >= medians
     fewer_above = np.bincount(strata, above) < sizes - np.bincount(strata, from_median)
@@ -142,15 +151,17 @@ def _stratify(aspects: Sequence[_Aspect], others: OtherFeatures) -> Array:
     if not coordinates:
         return np.zeros(rows, int)
     strata = label_codes(_leaves(aspects, coordinates))
-    least = max(_LEAST_ROWS, rows // _MOST_STRATA)
+    close = any(aspect.needs_close_donors for aspect in aspects)
+    least = max(_LEAST_CLOSE_ROWS if close else _LEAST_ROWS, rows // _MOST_STRATA)
+    orders = [np.argsort(values) for values in coordinates]
     while True:
         before = strata.max()
-        for values in coordinates:
-            strata = _halve(strata, values, least)
+        for values, ascending in zip(coordinates, orders):
+            strata = _halve(strata, values, ascending, least)
         if strata.max() == before:
             return strata
 
-# %% ../../nbs/importance/11_conditional.ipynb #1033e044
+# %% ../../nbs/importance/11_conditional.ipynb #3fe6d2d6
 def conditional_shuffle(
     table: Conditioning,  # All the features
     columns: Sequence[Hashable],  # Those to permute, together
@@ -159,7 +170,6 @@ def conditional_shuffle(
     others = table.without(columns)
     described = {name: _describe(table.features[name], others) for name in columns}
     strata = _stratify([aspect for each in described.values() for aspect in each.aspects], others)
-    strata = strata.astype(np.min_scalar_type(strata.max()))  # NumPy sorts short integers in linear time
     residuals = {name: each.residuals for name, each in described.items()}
     sizes = np.bincount(strata)
     ends = np.cumsum(sizes)
@@ -167,7 +177,7 @@ def conditional_shuffle(
     next_place[ends - 1] = ends - sizes
 
     def shuffle(permutation: Array) -> Shuffled:
-        rings = permutation[np.argsort(strata[permutation], kind="stable")]
+        rings = _by_stratum(permutation, strata)
         donors = np.empty_like(permutation)
         donors[rings] = rings[next_place]
         copy = {name: each.source_rows(donors) if each else donors for name, each in residuals.items()}

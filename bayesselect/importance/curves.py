@@ -91,7 +91,7 @@ def best_quadrants(others: OtherFeatures, residual: Array, start: int) -> Candid
     terms = np.array([*indicators, np.all(indicators, axis=0)], float)
     return Candidate(terms, columns, 2 * search_cost(_THRESHOLDS * others.usable.sum()))
 
-# %% ../../nbs/importance/10_curves.ipynb #f4184b3d
+# %% ../../nbs/importance/10_curves.ipynb #14e2b355
 _BINS = (6, 24)
 _CURVE_LEVEL = 0.05  # The chance that noise alone is offered a curve
 _SPLINE_PIECES = (1, 4, 10, 22, 46)
@@ -99,16 +99,22 @@ _DEGREE = 3
 _ROWS_PER_TERM = 4
 
 
-def _bin_p_values(residual: Array, order: Array) -> Array:
-    "For each `order` of the rows, the chi-squared test that its bins have the same mean residual."
+def _bin_scores(residual: Array, order: Array) -> Array:
+    "For each `order` of the rows, a normal score of how much its bins differ in their mean residual."
     rows = len(residual)
     ordered = residual[order]
-    p_values = []
+    scores = []
     for count in np.minimum(_BINS, rows):
         edges = np.arange(count + 1) * rows // count
         between = (np.add.reduceat(ordered, edges[:-1], axis=1) ** 2 / np.diff(edges)).sum(axis=1)
-        p_values.append(special.chdtrc(count - 1, between / residual.var()))
-    return np.min(p_values, axis=0)
+        scores.append(_normal_score(between / residual.var(), count - 1))
+    return np.max(scores, axis=0)
+
+
+def _normal_score(chi_squared: Array, freedom: int) -> Array:
+    "Wilson and Hilferty's cube root, which still ranks statistics whose p-values underflow."
+    variance = 2 / (9 * freedom)
+    return (np.cbrt(chi_squared / freedom) - 1 + variance) / np.sqrt(variance)
 
 
 def _splines(values: Array) -> Iterator[Array]:
@@ -128,17 +134,18 @@ def best_curves(others: OtherFeatures, residual: Array) -> Iterator[Candidate]:
     "Splines in one column, if any column shows a pattern."
     table = others.table
     scans = blocks(len(table.X), len(residual), _SCAN_CELLS)
-    p_values = np.concatenate([_bin_p_values(residual, table.order[block]) for block in scans])
+    scores = np.concatenate([_bin_scores(residual, table.order[block]) for block in scans])
     eligible = others.usable & (table.rises.sum(axis=1) >= _DEGREE)
-    column = int(np.where(eligible, p_values, np.inf).argmin())
-    if eligible[column] and p_values[column] * eligible.sum() < _CURVE_LEVEL:
+    column = int(np.where(eligible, scores, -np.inf).argmax())
+    if eligible[column] and special.ndtr(-scores[column]) * eligible.sum() < _CURVE_LEVEL:
         for basis in _splines(table.X[column]):
             yield Candidate(basis, (column,), search_cost(eligible.sum()))
 
 
 def curves_of(index: Array, residual: Array) -> Iterator[Candidate]:
     "Splines in an `index` made from several columns, if it shows a pattern."
-    if _bin_p_values(residual, np.argsort(index, kind="stable")[None])[0] < _CURVE_LEVEL:
+    (score,) = _bin_scores(residual, np.argsort(index, kind="stable")[None])
+    if special.ndtr(-score) < _CURVE_LEVEL:
         for basis in _splines(index):
             yield Candidate(basis, (), 0)
 

@@ -5,8 +5,8 @@
 # %% auto #0
 __all__ = ['DECIMALS', 'Regression', 'regress']
 
-# %% ../../nbs/importance/10_dependence.ipynb #903327e1
-from collections.abc import Iterator
+# %% ../../nbs/importance/10_dependence.ipynb #99e53d24
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -27,8 +27,8 @@ from bayesselect.importance.curves import (
     surfaces,
 )
 
-# %% ../../nbs/importance/10_dependence.ipynb #30ed2440
-_COLLINEAR = 1e-10  # The share of a candidate's sum of squares below which a direction is nothing new
+# %% ../../nbs/importance/10_dependence.ipynb #74f9d361
+_COLLINEAR = 1e-9  # The share of a candidate's sum of squares below which a direction is nothing new
 _EXACT = 1e-12  # A mean squared residual that is only rounding, for a response of variance 1
 _MOST_FREEDOM = 0.6  # As a share of the rows
 
@@ -44,29 +44,32 @@ class Regression:
     freedom: float = 1
     columns: tuple[int, ...] = ()  # Those that its terms are made from, in order of entry
     parents: tuple[Array, ...] = ()  # Terms that later ones may multiply
+    nonlinear: bool = False  # Whether anything but a straight line has clearly helped
 
     @property
     def variance(self) -> float:
         "The mean squared residual, kept above rounding error."
         return max(float(self.residual @ self.residual / self.known.sum()), _EXACT)
 
-    def gain(self, residual: Array, freedom: float) -> float:
-        "The fall in the criterion if so many more degrees of `freedom` left this `residual`."
+    def gain(self, explained: float, freedom: float) -> float:
+        "The fall in the criterion if so many more degrees of `freedom` took this from the sum of squares."
         rows = self.known.sum()
         if self.freedom + freedom > _MOST_FREEDOM * rows:
             return -np.inf
-        variance = max(residual @ residual / rows, _EXACT)
+        variance = max(self.variance - explained / rows, _EXACT)
         return rows * (np.log(self.variance / variance) + 2 * np.log1p(-freedom / (rows - self.freedom)))
 
-    def new_directions(self, terms: Array) -> Array:
-        "An orthonormal basis for what the `terms` add."
-        where_known = terms * self.known
-        new = terms - (where_known @ self.basis.T) @ self.basis
-        squares, rotation = np.linalg.eigh((new * self.known) @ new.T)
-        kept = squares > _COLLINEAR * np.einsum("tr,tr", where_known, terms)
-        return (rotation[:, kept] / np.sqrt(squares[kept])).T @ new
+    def orthogonalise(self, terms: Array) -> tuple[Array, Array]:
+        "Matrices `A` and `B`, such that `A @ terms - B @ basis` is an orthonormal basis for what the terms add."
+        where_known = terms if self.known.all() else terms * self.known
+        overlap = where_known @ self.basis.T
+        products = where_known @ where_known.T
+        squares, rotation = np.linalg.eigh(products - overlap @ overlap.T)
+        kept = squares > _COLLINEAR * products.trace()
+        of_terms = (rotation[:, kept] / np.sqrt(squares[kept])).T
+        return of_terms, of_terms @ overlap
 
-# %% ../../nbs/importance/10_dependence.ipynb #89061640
+# %% ../../nbs/importance/10_dependence.ipynb #beaf0f51
 class _Offer(NamedTuple):
     gain: float
     freedom: float
@@ -74,19 +77,21 @@ class _Offer(NamedTuple):
 
 
 def _offer_terms(fit: Regression, candidate: Candidate) -> _Offer:
-    directions = fit.new_directions(candidate.terms)
-    residual = fit.residual - (directions @ fit.residual) @ directions * fit.known
-    return _Offer(fit.gain(residual, len(directions)) - candidate.search_cost, len(directions), candidate)
+    of_terms, of_basis = fit.orthogonalise(candidate.terms)
+    effects = of_terms @ (candidate.terms @ fit.residual) - of_basis @ (fit.basis @ fit.residual)
+    return _Offer(fit.gain(effects @ effects, len(effects)) - candidate.search_cost, len(effects), candidate)
 
 
 def _offer_smoothed(fit: Regression, smoothed: Smoothed, columns: tuple[int, ...], cost: float) -> _Offer:
-    gain = fit.gain(fit.residual - smoothed.values * fit.known, smoothed.freedom)
+    change = smoothed.values * fit.known
+    gain = fit.gain(change @ (2 * fit.residual - change), smoothed.freedom)
     return _Offer(gain - cost, smoothed.freedom, Candidate(smoothed.values[None], columns, cost))
 
 
 def _accept(fit: Regression, offer: _Offer) -> Regression:
     terms, columns, _ = offer.candidate
-    directions = fit.new_directions(terms)
+    of_terms, of_basis = fit.orthogonalise(terms)
+    directions = of_terms @ terms - of_basis @ fit.basis
     change = (directions @ fit.residual) @ directions
     is_parent = len(terms) <= _PRODUCT_TERMS and bool(columns)
     return replace(
@@ -103,9 +108,10 @@ def _accept(fit: Regression, offer: _Offer) -> Regression:
 _PRODUCT_TERMS = 3  # More make a curve or a surface
 _MOST_PARENTS = 3
 
-# %% ../../nbs/importance/10_dependence.ipynb #376c6e00
+# %% ../../nbs/importance/10_dependence.ipynb #03b4b703
 _SURFACE_COLUMNS = (2, 3, 4)
 _SMOOTHER_CHOICES = 4
+_AMPLE_ROWS = 5000  # With more, a surface that is worth fitting shows in a grid of mean residuals
 
 
 def _linear_offers(fit: Regression, others: OtherFeatures) -> Iterator[_Offer]:
@@ -126,31 +132,43 @@ def _curved_offers(fit: Regression, others: OtherFeatures) -> Iterator[_Offer]:
     if fit.freedom > 1:
         for candidate in curves_of(fit.fitted.round(DECIMALS), fit.residual):
             yield _offer_terms(fit, candidate)
+    yield from _parent_offers(fit, others, best_slope)
+
+
+def _parent_offers(
+    fit: Regression, others: OtherFeatures, search: Callable[[OtherFeatures, Array, Array], Candidate]
+) -> Iterator[_Offer]:
     for parent in fit.parents:
-        for search in best_slope, best_step:
-            offer = _offer_terms(fit, search(others, fit.residual, parent))
-            yield offer._replace(gain=offer.gain - search_cost(2 * len(fit.parents)))
+        offer = _offer_terms(fit, search(others, fit.residual, parent))
+        yield offer._replace(gain=offer.gain - search_cost(2 * len(fit.parents)))
 
 
-def _interaction_offers(fit: Regression, others: OtherFeatures, leading: tuple[int, ...]) -> Iterator[_Offer]:
-    "Those that involve the `leading` columns of this round, or the regression's own."
+def _interaction_offers(fit: Regression, others: OtherFeatures, curved: _Offer) -> Iterator[_Offer]:
+    "Those that involve the columns of this round's best `curved` offer, or the regression's own."
+    yield from _parent_offers(fit, others, best_step)
+    leading = curved.candidate.columns
     columns = tuple(dict.fromkeys(fit.columns + leading))
     if not columns:
         return
     start = (leading or columns)[0]
     yield _offer_terms(fit, best_quadrants(others, fit.residual, start))
     groups = [columns[:count] for count in _SURFACE_COLUMNS if count <= len(columns)]
-    if (partner := best_partner(others, fit.residual, start)) is not None:
+    left_over = _accept(fit, curved).residual
+    partner = best_partner(others, left_over, start) if left_over.any() else None
+    if partner is not None:
         groups.append((start, partner))
+    elif len(left_over) > _AMPLE_ROWS:
+        return
     for group in dict.fromkeys(tuple(sorted(group)) for group in groups):
         for candidate in surfaces(others, group):
             yield _offer_terms(fit, candidate)
 
-# %% ../../nbs/importance/10_dependence.ipynb #ff788d42
+# %% ../../nbs/importance/10_dependence.ipynb #d754f146
 DECIMALS = 8  # Rounding error must not order rows whose predictions are equal
 _MOST_ROUNDS = 20
 _MOST_CELLS = 2**24  # Of the basis
-_CLEAR_GAIN = 4  # Noise seldom gives a term this much
+_NEGLIGIBLE_GAIN = 0.05
+_CLEAR_GAIN = 3  # Noise seldom gives a term this much
 
 
 def regress(
@@ -161,17 +179,18 @@ def regress(
     "The forward regression of `y` on the other features."
     weights = np.ones(len(y)) if known is None else known.astype(float)
     fit = Regression(weights, np.full((1, len(y)), weights.sum() ** -0.5), np.zeros(len(y)), y * weights)
-    nonlinear = False
+    negligible = _NEGLIGIBLE_GAIN * np.sqrt(len(y))
     for _ in range(_MOST_ROUNDS):
         if fit.variance <= _EXACT or fit.basis.size > _MOST_CELLS or not others.usable.any():
             break
         linear = max(_linear_offers(fit, others), key=_rounded_gain)
         curved = max(_curved_offers(fit, others), key=_rounded_gain)
         best = max(linear, curved, key=_rounded_gain)
-        nonlinear |= best is curved and best.gain > _CLEAR_GAIN
-        if nonlinear:
-            best = max([best, *_interaction_offers(fit, others, curved.candidate.columns)], key=_rounded_gain)
-        if best.gain <= 0:
+        if best is curved and best.gain > _CLEAR_GAIN + negligible:
+            fit = replace(fit, nonlinear=True)
+        if fit.nonlinear:
+            best = max([best, *_interaction_offers(fit, others, curved)], key=_rounded_gain)
+        if best.gain <= negligible:
             break
         fit = _accept(fit, best)
     return fit
