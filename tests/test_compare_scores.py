@@ -110,6 +110,13 @@ def hand_written_hurdle(mu):
     pm.CustomDist("y", mu, logp=logp, observed=ZEROS)
 
 
+def hand_written_counts(mu):
+    def logp(value, mu):
+        return value * mu - pm.math.exp(mu) - pm.math.gammaln(value + 1)
+
+    pm.CustomDist("y", mu, logp=logp, observed=Y.round())
+
+
 def clipped(mu):
     def dist(mu, size):
         return pm.math.clip(pm.Normal.dist(mu, size=size), 0, np.inf)
@@ -126,6 +133,7 @@ def clipped(mu):
         (ZEROS, lambda mu: pm.Censored("y", pm.Normal.dist(mu), lower=0, observed=ZEROS)),
         (ZEROS, spike_and_slab),
         (ZEROS, hand_written_hurdle),
+        (Y.round(), hand_written_counts),
         (ZEROS, clipped),
     ],
 )

@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['Observations', 'bambi_rows', 'observations_of']
 
-# %% ../../nbs/adapters/25_pymc_observations.ipynb #1b0cded5
+# %% ../../nbs/adapters/25_pymc_observations.ipynb #67f08392
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
@@ -103,12 +104,25 @@ def _is_a(variable: pt.TensorVariable, *kinds: str) -> bool:
     operation = getattr(variable.owner.op, "core_op", variable.owner.op)  # pymc.dims wraps its operations
     return any(kind.__name__ in kinds for kind in type(operation).__mro__)
 
-# %% ../../nbs/adapters/25_pymc_observations.ipynb #9b46087b
+# %% ../../nbs/adapters/25_pymc_observations.ipynb #18631f32
 _STEP = 1e-10  # Relative to the size of the values
-_JUMP = 1e-3  # In log density
+_TOLERANCE = 1e-3  # In log density, and in total probability
+_MOST_COUNTS = 2000
 
 
-def _spikes(model: BuiltModel, variable: pt.TensorVariable, values: Array) -> Array:
+def _adds_up_to_one(log_density: Callable[[Array], Array], start: Array) -> bool:
+    "Whether the first terms at `start`, `start` + 1, ... have a total of one, for every value."
+    total = np.zeros(start.shape)
+    for count in range(_MOST_COUNTS):
+        term = np.nan_to_num(np.exp(log_density(start + count)))
+        total += term
+        if ((total > 0.5) & (term < _TOLERANCE**3)).all():
+            break
+    return np.allclose(total, 1, atol=_TOLERANCE)
+
+
+def _probed_masses(model: BuiltModel, variable: pt.TensorVariable, values: Array) -> Array:
+    "The point masses of a hand-written likelihood, as they show at the sampler's starting point."
     pymc = model.pymc
     probe = pt.tensor("probe", shape=values.shape)
     [graph] = pymc.replace_rvs_by_values([pm.logp(variable, probe)])
@@ -116,11 +130,22 @@ def _spikes(model: BuiltModel, variable: pt.TensorVariable, values: Array) -> Ar
         return np.zeros(values.shape, bool)
     function = pm.compile([probe, *pymc.value_vars], graph, mode="FAST_COMPILE", on_unused_input="ignore")
     start = pymc.initial_point(0)
-    parameters = [start[value.name] for value in pymc.value_vars]
+
+    def log_density(points: Array) -> Array:
+        return function(points, *(start[value.name] for value in pymc.value_vars))
+
+    zeros = np.zeros(values.shape)
+    are_counts = (values == np.abs(values.round())).all()
     step = _STEP * np.where(values == 0, np.abs(values).mean(), np.abs(values))
     with np.errstate(all="ignore"):
-        below, at, above = (function(values + shift, *parameters) for shift in (-step, 0, step))
-        is_smooth = np.isclose(below, at, atol=_JUMP) | np.isclose(above, at, atol=_JUMP)
+        if (
+            are_counts
+            and _adds_up_to_one(log_density, zeros)
+            and not _adds_up_to_one(log_density, zeros + 0.5)
+        ):
+            return np.ones(values.shape, bool)
+        below, at, above = (log_density(values + shift) for shift in (-step, 0, step))
+        is_smooth = np.isclose(below, at, atol=_TOLERANCE) | np.isclose(above, at, atol=_TOLERANCE)
     return np.isfinite(at) & ~is_smooth
 
 
@@ -128,7 +153,7 @@ def _observed_marks(model: BuiltModel, name: str, values: Array) -> _Marks:
     variable = model.pymc[name]
     is_mass, censoring = _marks(model, variable, values)
     if isinstance(variable.owner.op, CustomDistRV) and not is_mass.all():
-        is_mass = _spikes(model, variable, values)
+        is_mass = _probed_masses(model, variable, values)
     if (values >= 0).all():  # "At most zero" is then just zero, so a Tobit model scores what a hurdle does
         censoring = np.where((values == 0) & (censoring < 0), 0, censoring)
     return _Marks(is_mass, censoring)
