@@ -163,6 +163,21 @@ def test_masses_of_bambi_families(response, family, expected):
     assert (record.is_mass == expected).all()
 
 
+@pytest.mark.filterwarnings("ignore:Data in y contains missing")
+def test_masses_in_other_spellings():
+    import pymc.dims as pmd
+
+    def floored(mu, size):
+        return pm.math.maximum(pm.Normal.dist(mu, size=size), 0)
+
+    with pm.Model(coords={"row": range(12)}) as model:
+        mu = pmd.Normal("mu")
+        pmd.Censored("a", pmd.Normal.dist(mu, 1), lower=0, observed=pmd.as_xtensor(ZEROS, dims=("row",)))
+        pm.CustomDist("b", mu.values, dist=floored, observed=ZEROS)
+        pm.HurdleLogNormal("y", 0.5, mu.values, 1, observed=np.append(ZEROS, np.nan))
+    assert (observations_of(build(model)).is_mass == np.tile(ZEROS == 0, 3)).all()
+
+
 def test_a_potential_is_refused_unless_it_is_a_prior():
     def censored(mu):
         pm.Normal("y", mu, 1, observed=Y[Y < 3])

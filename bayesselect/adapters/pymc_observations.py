@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Observations', 'bambi_rows', 'observations_of']
 
-# %% ../../nbs/adapters/25_pymc_observations.ipynb #67f08392
+# %% ../../nbs/adapters/25_pymc_observations.ipynb #3b7d554d
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
@@ -17,7 +17,7 @@ import pytensor.scalar as ps
 import pytensor.tensor as pt
 from pymc.distributions.censored import CensoredRV
 from pymc.distributions.custom import CustomDistRV, CustomSymbolicDistRV
-from pymc.distributions.distribution import DiracDeltaRV
+from pymc.distributions.distribution import DiracDeltaRV, PartialObservedRV
 from pytensor.graph import ancestors
 
 from .pymc_models import BuiltModel, observed_values
@@ -53,7 +53,7 @@ class Observations:
             columns={name: column[order] for name, column in self.columns.items()},
         )
 
-# %% ../../nbs/adapters/25_pymc_observations.ipynb #a6700c97
+# %% ../../nbs/adapters/25_pymc_observations.ipynb #08b00b88
 class _Marks(NamedTuple):
     is_mass: Array
     censoring: Array
@@ -67,6 +67,9 @@ def _is_at(model: BuiltModel, point: pt.TensorVariable, values: Array) -> Array:
     return values == fixed.eval(mode="FAST_COMPILE")
 
 
+_ROUNDINGS = (ps.RoundHalfToEven, ps.RoundHalfAwayFromZero, ps.Floor, ps.Ceil, ps.Trunc)
+
+
 def _marks(model: BuiltModel, variable: pt.TensorVariable, values: Array) -> _Marks:
     "The point masses and the censoring among the values of a random variable."
     exact = np.zeros(values.shape)
@@ -75,29 +78,61 @@ def _marks(model: BuiltModel, variable: pt.TensorVariable, values: Array) -> _Ma
         return _Marks(is_discrete, exact)
     operation = variable.owner.op
     inputs = variable.owner.inputs
-    elementwise = getattr(operation, "scalar_op", None)
     if isinstance(operation, CustomSymbolicDistRV):
         return _marks(model, operation.fgraph.bind(inputs)[variable.index], values)
-    if isinstance(operation, CensoredRV) or isinstance(elementwise, ps.Clip):
-        latent, lower, upper = inputs
-        censoring = exact + _is_at(model, upper, values) - _is_at(model, lower, values)
-        return _Marks(_marks(model, latent, values).is_mass | (censoring != 0), censoring)
-    if is_discrete.all() or isinstance(elementwise, ps.RoundHalfToEven | ps.Floor | ps.Ceil):
+    if isinstance(operation, PartialObservedRV):
+        return _present_marks(model, inputs[0], ~inputs[1].eval(mode="FAST_COMPILE"), values)
+    if (censoring := _censoring(model, variable, values)) is not None:
+        inner = _marks(model, inputs[0], values)
+        return _Marks(is_discrete | inner.is_mass | (censoring != 0), np.sign(censoring + inner.censoring))
+    if is_discrete.all() or isinstance(getattr(operation, "scalar_op", None), _ROUNDINGS):
         return _Marks(np.ones(values.shape, bool), exact)
     if isinstance(operation, DiracDeltaRV):
         return _Marks(_is_at(model, inputs[-1], values), exact)
     if _is_a(variable, "_BaseMixtureRV"):
-        components = inputs[2:]
-        is_stacked = len(components) == 1  # Along an axis of their own
-        axis = -1 - operation.ndim_supp
-        shaped = np.expand_dims(values, axis) if is_stacked else values
-        parts = [_marks(model, component, shaped) for component in components]
-        is_mass = np.any([part.is_mass for part in parts], axis=0)
-        censoring = np.sign(sum(part.censoring for part in parts))
-        return (
-            _Marks(is_mass.any(axis), censoring.take(0, axis)) if is_stacked else _Marks(is_mass, censoring)
-        )
+        return _mixture_marks(model, variable, values)
     return _Marks(is_discrete, exact)
+
+
+def _censoring(model: BuiltModel, variable: pt.TensorVariable, values: Array) -> Array | None:
+    "Which bound each value lies on, if the variable is censored."
+    inputs = variable.owner.inputs
+    elementwise = getattr(variable.owner.op, "scalar_op", None)
+    if isinstance(elementwise, ps.Maximum | ps.Minimum):
+        side = -1 if isinstance(elementwise, ps.Maximum) else 1
+        return side * np.any([_is_at(model, each, values) for each in inputs], axis=0)
+    if _is_a(variable, "DimCensoredRV"):  # Its bounds have named axes, in any order
+        lower, upper = (
+            bound.values.dimshuffle(
+                [bound.dims.index(dim) if dim in bound.dims else "x" for dim in variable.dims]
+            )
+            for bound in inputs[1:3]
+        )
+    elif isinstance(variable.owner.op, CensoredRV) or isinstance(elementwise, ps.Clip):
+        _, lower, upper = inputs
+    else:
+        return None
+    return _is_at(model, upper, values).astype(int) - _is_at(model, lower, values)
+
+
+def _mixture_marks(model: BuiltModel, mixture: pt.TensorVariable, values: Array) -> _Marks:
+    components = mixture.owner.inputs[2:]
+    if len(components) == 1:  # They are stacked along an axis of their own
+        axis = -1 - mixture.owner.op.ndim_supp
+        stacked = _marks(model, components[0], np.expand_dims(values, axis))
+        return _Marks(stacked.is_mass.any(axis), stacked.censoring.take(0, axis))
+    parts = [_marks(model, component, values) for component in components]
+    return _Marks(
+        np.any([part.is_mass for part in parts], axis=0), np.sign(sum(part.censoring for part in parts))
+    )
+
+
+def _present_marks(model: BuiltModel, whole: pt.TensorVariable, is_present: Array, values: Array) -> _Marks:
+    "The marks of the values that are present, in a variable whose missing ones PyMC imputes."
+    padded = np.full(is_present.shape, np.nan)
+    padded[is_present] = values
+    marks = _marks(model, whole, padded)
+    return _Marks(marks.is_mass[is_present], marks.censoring[is_present])
 
 
 def _is_a(variable: pt.TensorVariable, *kinds: str) -> bool:

@@ -87,7 +87,7 @@ class _Vectors:
         others = self._conditional(error, pt.where(used, 1, variance), squares, count)
         return pt.where(pt.isnan(joint), -np.inf, joint).sum(), others
 
-# %% ../../nbs/adapters/26_pymc_rows.ipynb #f3d067d5
+# %% ../../nbs/adapters/26_pymc_rows.ipynb #8a9760b7
 class Block(NamedTuple):
     "One observed variable, divided into rows."
 
@@ -120,7 +120,7 @@ def blocks_of(
         rows = int(np.prod(values.shape[: term.ndim]))
         if isinstance(operation, MvNormalRV | MvStudentTRV) and (split_vectors or rows < values.shape[-1]):
             blocks.append(Block(name, values.shape, values.size, is_conditional=True))
-        elif rows == 1 < values.size or isinstance(operation, PartialObservedRV):
+        elif rows == 1 < values.size or (isinstance(operation, PartialObservedRV) and operation.ndim_supp):
             raise ValueError(
                 f"{name!r} has one joint density for its {values.size} values, so no row can be left out. Write it "
                 "as a pm.MvNormal or pm.MvStudentT with no missing values, or with a term for each row, such as a "
