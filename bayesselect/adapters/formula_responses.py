@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['FormulaResponse']
 
-# %% ../../nbs/adapters/07_formula_responses.ipynb #7adb1a22
+# %% ../../nbs/adapters/07_formula_responses.ipynb #eb413546
 from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Self
@@ -21,13 +21,14 @@ from formulae.utils import flatten_list
 from .formulas import Component, after_training, bare_component, used_columns
 from .frames import Table, as_frame
 from .portable import Portable
-from ..core.checks import Array, as_numbers, level_codes
+from ..core.checks import Array, as_numbers, check_table, level_codes
 
-# %% ../../nbs/adapters/07_formula_responses.ipynb #3b446000
+# %% ../../nbs/adapters/07_formula_responses.ipynb #f4151927
 type Expression = LazyCall | LazyOperator | LazyValue | LazyVariable
 
 _WITH_TRIALS = ("p", "prop", "proportion")  # As in p(successes, trials)
-_WRAPPERS = (*_WITH_TRIALS, "weighted")  # Their first argument is the outcome
+_QUALIFIERS = ("weighted", "censored", "truncated", "constrained")
+_WRAPPERS = (*_WITH_TRIALS, *_QUALIFIERS)  # Their first argument is the outcome
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +73,17 @@ class FormulaResponse:
         if (trials < 0).any() or (trials % 1).any():
             raise ValueError(f"The trials, {argument}, must be whole numbers that are not negative.")
         return trials
+
+    def matrix(self, data: Table) -> Array:
+        "All the columns of a response such as `weighted(y, w)` or `counts(a, b, c)`."
+        data = as_frame(data)
+        check_table(data, list(self.training.columns))
+        component = self.source.value
+        return np.asarray(component.call.eval(data, component.env), float)
+
+    def weights(self, data: Table) -> Array:
+        "What each row's log density is multiplied by."
+        return self.matrix(data)[:, 1] if self._calls(("weighted",)) else np.ones(len(as_frame(data)))
 
     def _calls(self, functions: tuple[str, ...]) -> bool:
         component = self.source.value

@@ -5,25 +5,26 @@
 # %% auto #0
 __all__ = ['DRAWS', 'from_reference', 'from_own_model', 'from_bambi']
 
-# %% ../../nbs/importance/03_bayesian.ipynb #164f3d1b
-import math
-from collections.abc import Callable, Hashable, Mapping, Sequence
+# %% ../../nbs/importance/03_bayesian.ipynb #bc976a95
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
-from ..adapters.posteriors import posterior_of
 from ..core.checks import Array
+from ..core.parallel import blocks
 from .predictor import Kind, Method, Predictor
 from ..model.reference import HasReference, Reference
 
 if TYPE_CHECKING:
     import bambi as bmb
     import xarray as xr
+
+    from bayesselect.adapters.formula_responses import FormulaResponse
 
 # %% ../../nbs/importance/03_bayesian.ipynb #ea442b54
 DRAWS = 400  # The most that are used
@@ -48,12 +49,53 @@ def _average_draws(
         by_draw={Kind.VALUE: mean, Kind.LOG_DENSITY: log_density},
     )
 
-# %% ../../nbs/importance/03_bayesian.ipynb #e1d04795
+# %% ../../nbs/importance/03_bayesian.ipynb #f18cdd66
+def _formula_response(formula: "FormulaResponse", data: pd.DataFrame, target: Hashable) -> pd.Series | None:
+    "The left-hand side in these rows, if the formula makes it from the target."
+    if target not in formula.training.columns:
+        return None
+    values = formula.values(data, target)
+    if formula.classes is not None:
+        values = np.array(formula.classes)[values.astype(int)]
+    return pd.Series(values, data.index, name=target)
+
+
+def _holds_proportions(column: pd.Series) -> bool:
+    return column.dtype.kind == "f" and bool((column % 1).any())
+
+
+def _from_formula(
+    formula: "FormulaResponse",
+    mean_per_trial: Method,
+    log_density: Method,
+    trials: Method,
+    data: pd.DataFrame,
+    target: Hashable,
+    one_outcome: bool = True,  # Otherwise the left-hand side has a column for each class
+) -> Predictor:
+    def mean_count(table: pd.DataFrame) -> Array:
+        return mean_per_trial(table) * trials(table)
+
+    def weighted_log_density(table: pd.DataFrame) -> Array:
+        return log_density(table) * formula.weights(table)
+
+    response = _formula_response(formula, data, target) if one_outcome else None
+    counts = formula.classes is None and not _holds_proportions(
+        data[target] if response is None else response
+    )
+    mean = mean_count if counts else mean_per_trial
+    return replace(_average_draws(mean, weighted_log_density, data, formula.classes), response=response)
+
+# %% ../../nbs/importance/03_bayesian.ipynb #7c2cac99
 def from_reference(reference: Reference, data: pd.DataFrame, target: Hashable) -> Predictor:
     "A regression with posterior draws."
     thinned = reference.thin(DRAWS)
     log_density = partial(thinned.log_density_at, target=target)
-    return _average_draws(thinned.mean_at, log_density, data, thinned.response.classes)
+    reader = thinned.response.reader
+    if not hasattr(reader, "training"):  # Fitted without a formula
+        return _average_draws(thinned.mean_at, log_density, data, thinned.response.classes)
+    formula = cast("FormulaResponse", reader)
+    return _from_formula(formula, thinned.mean_at, log_density, thinned.trials_at, data, target)
 
 # %% ../../nbs/importance/03_bayesian.ipynb #060d09a6
 def _renaming(methods: Mapping[Kind, Method], names: Mapping[Hashable, Hashable]) -> dict[Kind, Method]:
@@ -83,27 +125,31 @@ def from_own_model(
         by_draw=_renaming(predictor.by_draw, names),
     )
 
-# %% ../../nbs/importance/03_bayesian.ipynb #dc661c90
-def _through_bambi(model: "bmb.Model", idata: "xr.DataTree", data: pd.DataFrame) -> Predictor:
-    from bayesselect.core.sampling import quiet
+# %% ../../nbs/importance/03_bayesian.ipynb #8ba81a73
+def _from_any_family(
+    model: "bmb.Model", idata: "xr.DataTree", data: pd.DataFrame, target: Hashable
+) -> Predictor:
+    from bayesselect.adapters.bambi_predictions import read_predictions
 
-    posterior = posterior_of(idata)
-    step = math.ceil(posterior.sizes["chain"] * posterior.sizes["draw"] / DRAWS)
-    thinned = type(idata).from_dict({"posterior": posterior.isel(draw=slice(None, None, step))})
+    fit = read_predictions(model, idata, DRAWS)
+    mean = partial(fit.mean_at, target=target)
+    log_density = partial(fit.log_density_at, target=target)
+    predictor = _from_formula(
+        fit.response, mean, log_density, fit.trials_at, data, target, fit.counted is None
+    )
+    try:
+        for rows in blocks(len(data), DRAWS):
+            mean(data.iloc[rows])
+    except NotImplementedError as reason:
+        density = predictor.methods[
+            Kind.LOG_DENSITY
+        ]  # Stands in for the mean when the rows are first checked
+        return replace(
+            predictor, methods={Kind.VALUE: density, Kind.LOG_DENSITY: density}, no_mean=str(reason)
+        )
+    return predictor
 
-    def by_draw(compute: Callable[..., "xr.DataTree"], group: str, name: str, table: pd.DataFrame) -> Array:
-        with quiet():
-            by_chain = compute(thinned, data=table, inplace=False)[group][name]
-        return np.concatenate(by_chain.to_numpy())
-
-    parent = model.family.likelihood.parent
-    mean_name = model.parameters[parent].alias or parent
-    response_name = model.response_term.alias or model.response_term.name
-    mean = partial(by_draw, model.predict, "posterior", mean_name)
-    log_density = partial(by_draw, model.compute_log_likelihood, "log_likelihood", response_name)
-    return _average_draws(mean, log_density, data)
-
-# %% ../../nbs/importance/03_bayesian.ipynb #39f687c2
+# %% ../../nbs/importance/03_bayesian.ipynb #f74b0c2d
 def from_bambi(model: "bmb.Model", idata: "xr.DataTree", data: pd.DataFrame, target: Hashable) -> Predictor:
     "A Bambi model with its draws."
     from bayesselect.adapters.bambi_fits import read_fitted  # Other models need no Bambi
@@ -111,5 +157,5 @@ def from_bambi(model: "bmb.Model", idata: "xr.DataTree", data: pd.DataFrame, tar
     try:
         reference = read_fitted(model, idata)
     except NotImplementedError:
-        return _through_bambi(model, idata, data)
+        return _from_any_family(model, idata, data, target)
     return from_reference(reference, data, target)
