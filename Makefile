@@ -32,15 +32,24 @@ test-slow: setup
 test-site: docs
 	$(TEST) pytest -q -n 2 -m site tests/test_site.py
 
-# Keras, YDF and TensorFlow Decision Forests, in an environment of their own.
+# The libraries whose models permutation importance takes, in environments of their own.
 PYTHON312 ?= $(firstword $(wildcard $(shell pyenv root 2>/dev/null)/versions/3.12*/bin/python) 3.12)
-.venv-frameworks/ready: requirements-frameworks.txt .venv/ready
+.venv-frameworks/ready: requirements-frameworks.txt requirements-frameworks-common.txt .venv/ready
 	$(BIN)/uv venv --quiet --clear --python $(PYTHON312) .venv-frameworks
 	$(BIN)/uv pip install --quiet --python .venv-frameworks/bin/python -r requirements-frameworks.txt
 	touch $@
 
-test-frameworks: .venv-frameworks/ready
-	MPLBACKEND=Agg .venv-frameworks/bin/python -m pytest -q tests/frameworks
+# PyTorch comes from conda-forge, whose CPU build is 200 MB. PyPI's brings gigabytes of CUDA on Linux.
+.venv-torch/ready: requirements-frameworks-common.txt .venv/ready
+	@command -v micromamba >/dev/null || { echo "The PyTorch tests need micromamba to install it."; exit 1; }
+	rm -rf .venv-torch
+	micromamba create --yes --quiet -p $(CURDIR)/.venv-torch -c conda-forge python=3.12 pytorch-cpu nomkl
+	$(BIN)/uv pip install --quiet --python .venv-torch/bin/python -r requirements-frameworks-common.txt
+	touch $@
+
+test-frameworks: .venv-frameworks/ready .venv-torch/ready
+	$(TEST) .venv-frameworks/bin/python -m pytest -q tests/frameworks --ignore tests/frameworks/test_torch.py
+	$(TEST) .venv-torch/bin/python -m pytest -q tests/frameworks/test_torch.py
 
 lint: setup
 	$(RUN) ruff check .

@@ -5,24 +5,21 @@
 # %% auto #0
 __all__ = ['adapt']
 
-# %% ../../nbs/importance/04_models.ipynb #e2c4d012
+# %% ../../nbs/importance/04_models.ipynb #3aec023f
 from collections.abc import Hashable
 
 import pandas as pd
 
 from .bayesian import from_bambi, from_own_model
-from bayesselect.importance.libraries import (
-    from_estimator,
-    from_function,
-    from_keras,
-    from_tfdf,
-    from_ydf,
-    libraries_of,
-)
+from .boosters import from_catboost, from_lightgbm, from_xgboost
+from .forests import from_tfdf, from_ydf
+from .libraries import from_estimator, from_function, libraries_of
+from .networks import from_keras, from_torch
 from .predictor import Predictor
+from .regressions import from_statsmodels
 from ..model.reference import HasReference
 
-# %% ../../nbs/importance/04_models.ipynb #9c79cd94
+# %% ../../nbs/importance/04_models.ipynb #ebe4f7be
 def adapt(
     model: object,  # Any of those above
     data: pd.DataFrame,
@@ -40,9 +37,19 @@ def adapt(
     if "ydf" in libraries:
         return from_ydf(model, data[target])
     if tfdf or "tensorflow_decision_forests" in libraries:
-        return from_tfdf(model, features)
+        return from_tfdf(model, data, features)
     if libraries & {"keras", "tf_keras"}:
         return from_keras(model, features)
+    if "torch" in libraries and hasattr(model, "forward"):
+        return from_torch(model, features)
+    if "catboost" in libraries:
+        return from_catboost(model, data, features)
+    if "xgboost" in libraries and not hasattr(model, "fit"):
+        return from_xgboost(model, data, features, target)
+    if "lightgbm" in libraries and hasattr(model, "dump_model"):
+        return from_lightgbm(model, data, features, target)
+    if "statsmodels" in libraries:
+        return from_statsmodels(model, data, features, target)
     if "bambi" in libraries:
         raise TypeError("A Bambi model needs its draws. Pass model=(bambi_model, idata).")
     if hasattr(model, "predict"):
