@@ -50,8 +50,8 @@ def test_logits_or_probabilities_of_each_class(mixed, agrees, last):
 def test_one_logit(mixed, agrees):
     module = linear([[2, 0]])
     agrees(mixed, FEATURES, "flag", module, "roc_auc", sk.roc_auc_score(mixed.flag, mixed["body mass"]))
-    for metric in "accuracy", "neg_log_loss":
-        with pytest.raises(ValueError, match="sigmoid"):
+    for metric, message in ("accuracy", "sigmoid"), ("neg_log_loss", "greater than 1"):
+        with pytest.raises(ValueError, match=message):
             PermutationImportance(mixed, FEATURES, "flag", module, metric)
     accuracy = np.mean((mixed["body mass"] > 0) == mixed.flag)
     agrees(mixed, FEATURES, "flag", nn.Sequential(module, nn.Sigmoid()), "accuracy", accuracy)
