@@ -224,3 +224,22 @@ def test_a_custom_family_has_its_own_mean():
     gumbel = stats.gumbel_r(data.x, 2)
     assert_allclose(found["r2"], sk.r2_score(data.real, gumbel.mean()))
     assert_allclose(found["log_score"], gumbel.logpdf(data.real).mean())
+
+
+@pytest.mark.slow
+def test_a_sampled_fit_with_aliases_and_group_slopes():
+    data = table()
+    model = bmb.Model(bmb.Formula("k ~ x + (0 + f|g)", "psi ~ z"), data, family="zero_inflated_poisson")
+    model.set_alias({"mu": {"x": "slope"}, "psi": {"z": "zeros"}})
+    idata = model.fit(draws=20, tune=20, chains=1, random_seed=0, progressbar=False)
+    posterior = model.predict(idata, inplace=False).posterior
+    mean = (posterior["psi"] * posterior["mu"]).mean(["chain", "draw"])
+    assert_allclose(baseline(data, "k", (model, idata), "r2")["r2"], sk.r2_score(data.k, mean))
+
+
+def test_a_submodel_of_a_log_response():
+    data = table().assign(y=lambda d: np.exp(2 + d.x + 0.1 * d.real))
+    projection = bs.ProjectionPredictive(*approximate_fit("log(y) ~ x + z", data))
+    projection.project()
+    least_squares = np.corrcoef(data.x, np.log(data.y))[0, 1] ** 2
+    assert_allclose(baseline(data, "y", projection.select(), "r2")["r2"], least_squares, atol=1e-3)

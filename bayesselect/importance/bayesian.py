@@ -125,7 +125,11 @@ def from_own_model(
         by_draw=_renaming(predictor.by_draw, names),
     )
 
-# %% ../../nbs/importance/03_bayesian.ipynb #8ba81a73
+# %% ../../nbs/importance/03_bayesian.ipynb #bd01a33b
+def _nothing(table: pd.DataFrame) -> Array:
+    return np.full(len(table), None)
+
+
 def _from_any_family(
     model: "bmb.Model", idata: "xr.DataTree", data: pd.DataFrame, target: Hashable
 ) -> Predictor:
@@ -141,12 +145,7 @@ def _from_any_family(
         for rows in blocks(len(data), DRAWS):
             mean(data.iloc[rows])
     except NotImplementedError as reason:
-        density = predictor.methods[
-            Kind.LOG_DENSITY
-        ]  # Stands in for the mean when the rows are first checked
-        return replace(
-            predictor, methods={Kind.VALUE: density, Kind.LOG_DENSITY: density}, no_mean=str(reason)
-        )
+        return replace(predictor, methods={**predictor.methods, Kind.VALUE: _nothing}, no_mean=str(reason))
     return predictor
 
 # %% ../../nbs/importance/03_bayesian.ipynb #f74b0c2d
