@@ -19,7 +19,7 @@ LEVEL = 0.05
 MOST_PEER_COLUMNS = 40  # It takes minutes for more
 CONDITIONAL_MODELS = {
     "ridge": RidgeCV(),
-    "boosted": HistGradientBoostingRegressor(max_iter=40, learning_rate=0.3, min_samples_leaf=5),
+    "boosted": HistGradientBoostingRegressor(learning_rate=0.2, max_leaf_nodes=8, min_samples_leaf=5),
 }
 
 
