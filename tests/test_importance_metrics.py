@@ -258,6 +258,26 @@ def test_scorers_get_the_model_and_the_permuted_table():
     assert_allclose(in_polars.to_frame(), found.to_frame("probability"))
 
 
+def test_a_scorer_that_needs_all_the_rows_still_has_an_error():
+    data = sample()
+    model = fit(LinearRegression(), data)
+
+    def scorer(model, X, y):
+        assert len(X) == len(data)
+        return model.score(X, y)
+
+    assert_scores_as(scorer, importance(data, model, scorer), "scorer", model, data)
+
+
+def test_the_targets_labels_must_be_the_models():
+    data = sample([0, 1])
+    model = fit(LogisticRegression(), data)
+    expected = importance(data, model, "roc_auc").results
+    assert importance(data.astype({"y": bool}), model, "roc_auc").results == expected
+    with pytest.raises(ValueError, match="Recode it"):
+        importance(data.assign(y=data.y + 1), model, "roc_auc")
+
+
 def test_a_models_own_score_with_weights():
     class Robust(LinearRegression):
         def score(self, X, y, sample_weight=None):

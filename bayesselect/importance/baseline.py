@@ -88,14 +88,18 @@ def check_class_scores(name: str, metric: Metric, predictor: Predictor, output: 
             "or a model with predict_proba, as sklearn.calibration.CalibratedClassifierCV makes."
         )
 
-# %% ../../nbs/importance/08_baseline.ipynb #904d73d9
+# %% ../../nbs/importance/08_baseline.ipynb #cebf95b4
 def _target_for(metric: Metric, observed: Observed, prediction: Array, classes: Array | None) -> Array:
     y = observed.values
     kind = metric.kind
     if kind is None:
         return np.arange(len(y))
     if metric.classes is not None:
-        level_codes(observed.column, metric.classes, str(observed.column.name))  # Refuses other labels
+        if not set(pd.unique(y)) <= set(metric.classes):
+            raise ValueError(
+                f"The target holds {listing(pd.unique(y))}, "
+                f"but the model's classes are {listing(metric.classes)}. Recode it."
+            )
         return y
     numeric_target = y.dtype.kind in "biuf"
     numeric_prediction = prediction.dtype.kind in "biuf"
@@ -156,7 +160,7 @@ def _fast_baseline(metric: Metric, truth: Truth, prediction: Array, score: float
     agrees = np.isclose(scores.values[0], score, rtol=_AGREEMENT, atol=_AGREEMENT**2)
     return FastBaseline(metric.fast, scores.values[0], scores.influence()[0]) if agrees else None
 
-# %% ../../nbs/importance/08_baseline.ipynb #396f52ad
+# %% ../../nbs/importance/08_baseline.ipynb #8a285f59
 @dataclass(frozen=True, eq=False)
 class Baseline:
     "One metric on the untouched data."
@@ -176,7 +180,7 @@ class Baseline:
         "The number of rows in it, or infinity if the target is not one of classes."
         counts = np.bincount(self.truth.codes[self.truth.weights > 0])
         of_classes = self.metric.kind in (Kind.LABEL, Kind.PROBABILITY, Kind.MARGIN) or len(counts) == 2
-        return counts[counts > 0].min() if of_classes else np.inf
+        return float(counts[counts > 0].min()) if of_classes else np.inf
 
     @cached_property
     def is_total(self) -> bool:

@@ -134,12 +134,13 @@ def _by_convention(
 _TAKEN_BY_NAME = {"y_score": CLASS_SCORES, "y_prob": PROBABILITIES, "y_proba": PROBABILITIES}
 _KIND_BY_METHOD = {"predict": Kind.VALUE, "predict_proba": Kind.PROBABILITY, "decision_function": Kind.MARGIN}
 
-# %% ../../nbs/importance/06a_functions.ipynb #e6408f8c
+# %% ../../nbs/importance/06a_functions.ipynb #e6cbe0c9
 def from_metric_function(function: Callable[..., float], offer: Offer) -> Metric:
     "A function of the target and a prediction."
     options = {}
     if isinstance(function, partial) and not function.args and look_up(function.func):
-        function, options = function.func, function.keywords
+        options = function.keywords
+        function = function.func
     if known := look_up(function):
         return _by_convention(function, offer.first_of(known.takes), options, 1, offer)
     arguments = list(inspect.signature(function).parameters)

@@ -5,10 +5,11 @@
 # %% auto #0
 __all__ = ['Fitted', 'fitted_for', 'from_model_scorer', 'own_scorer']
 
-# %% ../../nbs/importance/06b_model_scorers.ipynb #5b57961b
+# %% ../../nbs/importance/06b_model_scorers.ipynb #c4c02d95
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import cast
 
 import narwhals as nw
 import numpy as np
@@ -103,12 +104,12 @@ def from_model_scorer(name: str, scorer: Callable, fitted: Fitted) -> dict[str, 
     keys = {key: key for key in first} if isinstance(first, Mapping) else {name: None}
     return {label: Metric(None, partial(score, key), sign=1) for label, key in keys.items()}
 
-# %% ../../nbs/importance/06b_model_scorers.ipynb #43b33ebe
+# %% ../../nbs/importance/06b_model_scorers.ipynb #5d0b5c61
 def own_scorer(model: object) -> str | Callable:
     "A scorer, or the name of one, that does what the model's `score` method does."
     if not hasattr(model, "score"):
         raise ValueError('The model has no score method. Pass a metric, such as "accuracy" or "r2".')
-    last = model[-1] if type(model) is Pipeline else model
+    last = cast(Pipeline, model)[-1] if type(model) is Pipeline else model
     names = {ClassifierMixin.score: "accuracy", RegressorMixin.score: "r2"}
     return names.get(getattr(type(last), "score", None), _call_score)
 

@@ -80,7 +80,7 @@ class InfluenceTally:
         se = np.std(self.effects / len(by_repeat), ddof=1) / np.sqrt(rows)
         return _change(self.baseline, by_repeat, float(se), rows - 1)
 
-# %% ../../nbs/importance/12_uncertainty.ipynb #b7d8df9b
+# %% ../../nbs/importance/12_uncertainty.ipynb #14f3469f
 _GROUPS = 20
 _GROUP_ROWS = 250
 _ENOUGH_PAIRS = 50_000
@@ -116,7 +116,7 @@ def _change_among(pairs: _Pairs, baseline: Baseline) -> float:
         change = score(y, pairs.predictions, weights) - score(y, before, weights)
         if baseline.is_total:
             change *= len(baseline.y) / len(y)
-    except (ValueError, IndexError, ZeroDivisionError):  # A rare class may be missing
+    except Exception:  # A rare class may be missing, or the metric may hold an array for all the rows
         return np.nan
     return change
 
