@@ -34,6 +34,7 @@ _PUBLIC = {
     "comparison.evidence": ["Evidence", "marginal_likelihood"],
     "comparison.bayes_factor": ["BayesFactor", "bayes_factor"],
     "comparison.savage_dickey": ["savage_dickey"],
+    "comparison.hypotheses": ["hypothesis_bayes_factor"],
     "comparison.compare": ["compare_models"],
     "comparison.plots": ["plot_evidence", "plot_loo", "plot_prior_posterior"],
     "importance.permutation": ["PermutationImportance"],

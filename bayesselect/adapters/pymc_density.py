@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Density']
 
-# %% ../../nbs/adapters/22_pymc_density.ipynb #1453b76e
+# %% ../../nbs/adapters/22_pymc_density.ipynb #0cce7715
 from collections.abc import Callable
 from functools import cached_property
 
@@ -14,16 +14,19 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph import graph_replace
 
+from .pymc_batches import Batch, BatchGraph
 from .pymc_models import BuiltModel, check_whole_data
 from .pymc_parameters import ParameterSpace
 from .pymc_rows import Block, blocks_of, row_log_likelihood
 from ..core.checks import Array
 from ..core.parallel import blocks, interruptible, progress
 
-# %% ../../nbs/adapters/22_pymc_density.ipynb #78a21809
+# %% ../../nbs/adapters/22_pymc_density.ipynb #ac515ec0
 type PointFunction = Callable[[Array], Array]  # Takes points as (..., dimension)
 
 _POINTS_PER_UPDATE = 200  # Of the progress bar
+_MOST_BATCH_CELLS = 20_000  # Numbers computed for one point. Past that, compiling pays
+_CELLS_PER_BATCH = 1_000_000
 
 
 def _over_points(function: PointFunction, progressbar: bool) -> PointFunction:
@@ -40,7 +43,7 @@ def _over_points(function: PointFunction, progressbar: bool) -> PointFunction:
 
     return evaluate
 
-# %% ../../nbs/adapters/22_pymc_density.ipynb #bfa2d133
+# %% ../../nbs/adapters/22_pymc_density.ipynb #3ec11fbf
 class Density:
     "A model's log density and its parts. Each is compiled when it is first used."
 
@@ -55,7 +58,16 @@ class Density:
 
     def __call__(self, points: Array) -> Array:
         "The log density at each point, and minus infinity where it is undefined."
-        values = self._joint(points)
+        values, imprecise = self._in_batches(points)
+        if imprecise.any():
+            values[imprecise] = self._joint(points[imprecise])
+        return self._where_defined(points, values)
+
+    def roughly(self, points: Array) -> Array:
+        "The same for a search, which can bear rounding errors far out in the tails."
+        return self._where_defined(points, self._in_batches(points).values)
+
+    def _where_defined(self, points: Array, values: Array) -> Array:
         for parameter in self.space.parameters.values():
             if parameter.circular:  # Only one turn counts towards the integral
                 values[(np.abs(points[..., parameter.slot]) > np.pi).any(axis=-1)] = -np.inf
@@ -72,7 +84,30 @@ class Density:
 
     @cached_property
     def _joint(self) -> PointFunction:
-        return self.compile(self.model.pymc.logp())
+        return self.compile(self._graph)
+
+    @cached_property
+    def _graph(self) -> pt.TensorVariable:
+        return self.model.pymc.logp()
+
+    @cached_property
+    def _batch_graph(self) -> BatchGraph | None:
+        try:
+            graph = BatchGraph(self._graph, self.space)
+        except NotImplementedError:
+            return None
+        return graph if graph.cells <= _MOST_BATCH_CELLS else None
+
+    def _in_batches(self, points: Array) -> Batch:
+        flat = points.reshape(-1, points.shape[-1])
+        values = np.empty(len(flat))
+        imprecise = np.zeros(len(flat), bool)
+        if self._batch_graph is not None:
+            for block in blocks(len(flat), self._batch_graph.cells, _CELLS_PER_BATCH):
+                values[block], imprecise[block] = self._batch_graph(flat[block])
+        elif len(flat):
+            values = self._joint(flat)
+        return Batch(values.reshape(points.shape[:-1]), imprecise.reshape(points.shape[:-1]))
 
     @cached_property
     def blocks(self) -> list[Block]:

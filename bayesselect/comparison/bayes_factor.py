@@ -5,14 +5,17 @@
 # %% auto #0
 __all__ = ['JEFFREYS', 'BayesFactor', 'bayes_factor']
 
-# %% ../../nbs/comparison/07_bayes_factor.ipynb #cfce3265
+# %% ../../nbs/comparison/07_bayes_factor.ipynb #fa5ff55d
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from ..adapters.pymc_improper import check_same_prior
 from .estimates import as_diagnostics, is_reliable, located, verdict
 from .evidence import Evidence
 from .scales import common_scale_in_any_order
+from ..core.checks import as_names
 from ..core.diagnostics import Diagnostic
 from ..core.display import Summarised, Summary
 
@@ -71,10 +74,13 @@ class BayesFactor(Summarised):
             title += f" Both are on the scale of {self.scale}."
         return Summary(title, notes=(f"{self.interpretation}. {verdict(self.doubts)}",))
 
-# %% ../../nbs/comparison/07_bayes_factor.ipynb #f8b2194e
+# %% ../../nbs/comparison/07_bayes_factor.ipynb #2025ce83
 def bayes_factor(
     evidence_a: Evidence,  # From `marginal_likelihood`
     evidence_b: Evidence,  # Of another model of the same observations
+    *,
+    shared_improper: Sequence[str]
+    | None = None,  # What both must have declared; by default, whatever they did
 ) -> BayesFactor:
     "How much better the first model predicted the data than the second."
     if not isinstance(evidence_a, Evidence) or not isinstance(evidence_b, Evidence):
@@ -84,12 +90,18 @@ def bayes_factor(
     if evidence_a.name != evidence_b.name:
         first = evidence_a.name or first
         second = evidence_b.name or second
+    if shared_improper is not None and set(as_names(shared_improper)) != set(evidence_a.shared.names):
+        raise ValueError(
+            f"The evidences were computed with shared_improper={list(evidence_a.shared.names)}. "
+            "Pass the same names to marginal_likelihood and to bayes_factor."
+        )
     log_bf = evidence_a.log_ml - evidence_b.log_ml
     scale = None
     if evidence_a.observed is not None and evidence_b.observed is not None:
         common = common_scale_in_any_order({first: evidence_a.observed, second: evidence_b.observed})
         log_bf += common.log_jacobians[first].sum() - common.log_jacobians[second].sum()
         scale = common.name
+    check_same_prior({first: evidence_a.shared, second: evidence_b.shared}, rescaled=scale is not None)
     return BayesFactor(
         log_bf=float(log_bf),
         se=float(np.hypot(evidence_a.se, evidence_b.se)),

@@ -5,9 +5,10 @@
 # %% auto #0
 __all__ = ['NOT_POSTERIOR', 'Normal', 'fit_proposal', 'Sides', 'log_ratios', 'solve_bridge', 'check_posterior', 'bridge']
 
-# %% ../../nbs/comparison/04_bridge.ipynb #f29e5ee4
+# %% ../../nbs/comparison/04_bridge.ipynb #fb5068d5
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -17,7 +18,7 @@ from .estimates import Estimate, check_draws, effective_size, estimate_mean, log
 from ..core.checks import Array
 from ..core.diagnostics import Diagnostic, Severity
 
-# %% ../../nbs/comparison/04_bridge.ipynb #a4dbc4ba
+# %% ../../nbs/comparison/04_bridge.ipynb #31024a64
 _LEAST_VARIANCE = 1e-200  # A parameter that never moved must not make the covariance singular
 
 
@@ -36,6 +37,19 @@ class Normal:
         shrunk = (1 - shrinkage) * covariance + shrinkage * np.diag(variances)
         return cls(points.mean(axis=0), np.linalg.cholesky(shrunk))
 
+    @classmethod
+    def from_factor(cls, mean: Array, factor: Array) -> Self:
+        "The normal whose covariance is `factor @ factor.T`."
+        lower = np.linalg.qr(factor.T, mode="r").T
+        return cls(mean, lower * np.sign(np.diag(lower)))
+
+    def sample(self, count: int, rng: np.random.Generator) -> Array:
+        return self.mean + rng.standard_normal((count, len(self.mean))) @ self.root.T
+
+    @cached_property
+    def inverse_root(self) -> Array:
+        return linalg.lapack.dtrtri(self.root, lower=True)[0]
+
     @property
     def log_peak(self) -> float:
         "The log density at the mean."
@@ -44,7 +58,7 @@ class Normal:
     def squared_distance(self, points: Array) -> Array:
         "The squared Mahalanobis distance of each point from the mean."
         deviations = (points - self.mean).reshape(-1, len(self.mean))
-        standardised = linalg.solve_triangular(self.root, deviations.T, lower=True)
+        standardised = self.inverse_root @ deviations.T
         return (standardised**2).sum(axis=0).reshape(points.shape[:-1])
 
     def log_density(self, points: Array) -> Array:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Evidence', 'bridge_evidence', 'marginal_likelihood']
 
-# %% ../../nbs/comparison/06_evidence.ipynb #3259da9b
+# %% ../../nbs/comparison/06_evidence.ipynb #ca25b1c9
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -13,20 +13,22 @@ import numpy as np
 import xarray as xr
 
 from ..adapters.pymc_density import Density
+from ..adapters.pymc_improper import NOTHING_SHARED, SharedPrior, shared_prior
 from ..adapters.pymc_models import Model, build, from_smc
 from ..adapters.pymc_observations import Observations, observations_of
 from ..adapters.pymc_samplers import chain_estimates, sample_nuts, sample_smc
-from .bridge import bridge
 from .estimates import Estimate, as_diagnostics, is_reliable, verdict
 from .fits import Fit
+from .modes import bridge_all_modes
 from .priors import WHOLE_PRIOR, check_proper, log_prior_mass, simulate_prior
 from .smc import check_started_from_prior, cross_check, pool_chains
-from ..core.checks import Seed, as_seed, check_option
+from ..core.checks import Seed, as_seed, check_option, listing
 from ..core.convergence import check_divergences
 from ..core.diagnostics import Diagnostic, Severity, warn
 from ..core.display import Summarised, Summary
+from ..core.settings import one_blas_thread
 
-# %% ../../nbs/comparison/06_evidence.ipynb #1fe486e7
+# %% ../../nbs/comparison/06_evidence.ipynb #29c27cd0
 @dataclass(frozen=True, repr=False)
 class Evidence(Summarised):
     "A log marginal likelihood, `log_ml`, with its Monte Carlo standard error, `se`."
@@ -38,6 +40,7 @@ class Evidence(Summarised):
     doubts: tuple[Diagnostic, ...] = ()  # The checks that it failed
     pareto_k: float = np.nan
     observed: Observations | None = field(default=None, compare=False)  # What the likelihood scores
+    shared: SharedPrior = NOTHING_SHARED  # An improper prior, whose arbitrary constant is in `log_ml`
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "doubts", as_diagnostics(self.doubts))
@@ -49,16 +52,19 @@ class Evidence(Summarised):
     def describe(self) -> Summary:
         "The estimate and its verdict."
         subject = f"Log evidence of {self.name}" if self.name else "Log evidence"
+        if self.shared.names:
+            subject += f", up to the constant of the prior on {listing(self.shared.names)}"
         return Summary(
             f"{subject}: {self.log_ml:.3f} ± {self.se:.2g} ({self.method}). {verdict(self.doubts)}"
         )
 
-# %% ../../nbs/comparison/06_evidence.ipynb #41095f78
+# %% ../../nbs/comparison/06_evidence.ipynb #7c594738
 def bridge_evidence(fit: Fit, log_mass: Estimate, seed: int) -> Estimate:
     "The log evidence by bridge sampling, under the normalised prior."
     fit.check_log_density()
     rng = np.random.default_rng([seed, 1])  # Not the stream that simulated the prior
-    integral = bridge(fit.density, fit.points, fit.log_density, rng)
+    with one_blas_thread():
+        integral = bridge_all_modes(fit.density, fit.points, fit.log_density, rng)
     return Estimate(
         value=integral.value - log_mass.value,
         se=float(np.hypot(integral.se, log_mass.se)),
@@ -66,24 +72,28 @@ def bridge_evidence(fit: Fit, log_mass: Estimate, seed: int) -> Estimate:
         pareto_k=integral.pareto_k,
     )
 
-# %% ../../nbs/comparison/06_evidence.ipynb #ff402035
+# %% ../../nbs/comparison/06_evidence.ipynb #3ea9453c
 _NUTS_CHAINS = 4
 _NUTS_DRAWS = 2000
 
 
-def _by_bridge(density: Density, fit: Fit | None, seed: int) -> Estimate:
-    log_mass = log_prior_mass(density, seed)  # First, to refuse a hopeless prior before sampling
+def _by_bridge(density: Density, fit: Fit | None, shared: SharedPrior, seed: int) -> Estimate:
+    log_mass = log_prior_mass(
+        density, seed, shared.terms
+    )  # First, to refuse a hopeless prior before sampling
     if fit is None:
         fit = Fit(density, sample_nuts(density, _NUTS_CHAINS, _NUTS_DRAWS, seed))
     return bridge_evidence(fit, log_mass, seed)
 
-# %% ../../nbs/comparison/06_evidence.ipynb #19220365
+# %% ../../nbs/comparison/06_evidence.ipynb #4e3fb3b8
 _SMC_CHAINS = 8
 _SMC_PARTICLES = 1500
 _LEAST_TO_BRIDGE = 100  # Particles in a chain
 
 
-def _by_smc(density: Density, fit: Fit | None, seed: int) -> Estimate:
+def _by_smc(density: Density, fit: Fit | None, shared: SharedPrior, seed: int) -> Estimate:
+    if shared.names:
+        raise ValueError('SMC starts from the prior, so it cannot take shared_improper. Use method="bridge".')
     if fit is not None and from_smc(fit.idata):
         check_started_from_prior(density.model)
         log_mass = WHOLE_PRIOR
@@ -98,7 +108,7 @@ def _by_smc(density: Density, fit: Fit | None, seed: int) -> Estimate:
         return pooled
     return cross_check(pooled, bridge_evidence(fit, log_mass, seed))
 
-# %% ../../nbs/comparison/06_evidence.ipynb #63edb416
+# %% ../../nbs/comparison/06_evidence.ipynb #5ed5c242
 def marginal_likelihood(
     model: Model,  # A continuous PyMC or Bambi model with proper priors
     idata: xr.DataTree | None = None,  # Its draws, from any sampler. Without them, we sample
@@ -106,7 +116,8 @@ def marginal_likelihood(
     method: str = "bridge",  # Or "smc", which reads an SMC result in `idata` or else runs SMC
     random_seed: Seed = None,  # For the sampler and the estimate
     name: str | None = None,  # What results call the model; by default its own name or formula
-    assume_normalised: Sequence[str] = (),  # Potentials and custom priors that lack no constant
+    assume_normalised: Sequence[str] = (),  # Potentials and custom densities that lack no constant
+    shared_improper: Sequence[str] = (),  # Parameters whose improper prior every compared model has too
     progressbar: bool = True,  # Show the progress of long work
 ) -> Evidence:
     "The log evidence of a model."
@@ -115,9 +126,10 @@ def marginal_likelihood(
     seed = as_seed(random_seed)
     built = build(model)
     density = Density(built, progressbar)
-    check_proper(built, assume_normalised)
+    shared = shared_prior(density, shared_improper, assume_normalised)
+    check_proper(built, assume_normalised, shared=shared.terms)
     fit = None if idata is None else Fit(density, idata)
-    estimate = estimators[method](density, fit, seed)
+    estimate = estimators[method](density, fit, shared, seed)
     evidence = Evidence(
         log_ml=estimate.value,
         se=estimate.se,
@@ -126,8 +138,10 @@ def marginal_likelihood(
         doubts=estimate.diagnostics,
         pareto_k=estimate.pareto_k,
         observed=observations_of(built),
+        shared=shared,
     )
     if not evidence.reliable:
-        remedy = "Draw more samples or chains, or try the other method."
+        remedies = [each.remedy for each in evidence.doubts if each.remedy]
+        remedy = " ".join(remedies) or "Draw more samples or chains, or try the other method."
         warn([Diagnostic("unreliable_evidence", Severity.UNRELIABLE, str(evidence), remedy)])
     return evidence

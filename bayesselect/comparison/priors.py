@@ -23,23 +23,31 @@ from bayesselect.adapters.pymc_priors import (
 from .estimates import Estimate
 from ..core.checks import Array, as_names, listing
 
-# %% ../../nbs/comparison/03_priors.ipynb #455c4165
+# %% ../../nbs/comparison/03_priors.ipynb #9df780b4
 _UNNORMALISED = {
     Trait.CAR: "PyMC's CAR density lacks a constant. Write it as pm.MvNormal with the precision tau * (D - alpha * W).",
+    Trait.NEGATIVE_SD: "its sd_dist can be negative, and PyMC drops that mass. Use one such as pm.HalfNormal.dist.",
     Trait.SIMULATOR: "a Simulator has no normalised likelihood, so there is no evidence.",
 }
 
-# %% ../../nbs/comparison/03_priors.ipynb #73dced85
+# %% ../../nbs/comparison/03_priors.ipynb #fbbe8fb4
 def check_proper(
     model: BuiltModel,
-    assume_normalised: Sequence[str] = (),  # Potentials and custom priors that lack no constant
+    assume_normalised: Sequence[str] = (),  # Potentials and custom densities that lack no constant
     about: str | None = None,  # If only this variable's prior matters, others may be flat
+    shared: Sequence[str] = (),  # The parameters and Potentials of a shared improper prior
 ) -> None:
     "Refuse a model whose evidence is not defined, or cannot be computed."
     trusted = as_names(assume_normalised)
     if unknown := [name for name in trusted if name not in model.pymc.named_vars]:
         raise ValueError(f"assume_normalised names {listing(unknown)}, which the model does not have.")
     priors = model.parameter_names if about is None else parameters_behind(model, about)
+    potentials = [
+        name
+        for name in model.potential_names
+        if name not in shared and (about is None or set(parameters_behind(model, name)) & set(priors))
+    ]
+    priors = [name for name in priors if name not in shared]
     likelihoods = model.observed_names if about is None else []
     traits = {name: traits_of(model, name) for name in [*priors, *likelihoods]}
 
@@ -51,8 +59,10 @@ def check_proper(
             if trait in traits[name]:
                 raise ValueError(f"{name!r}: {reason}")
     if improper := priors_with(Trait.IMPROPER):
+        sharing = f" If every model has the same, pass shared_improper={improper}." if about is None else ""
         raise ValueError(
             f"The priors of {listing(improper)} are flat or improper, so there is no evidence. Give them proper priors."
+            + sharing
         )
     if mixed := priors_with(Trait.POINT_MASS):
         raise ValueError(
@@ -62,34 +72,59 @@ def check_proper(
         raise ValueError(
             f"The parameters {listing(discrete)} are discrete. Sum them out of the model, as with pm.Mixture."
         )
-    hand_written = priors_with(Trait.HAND_WRITTEN) + model.potential_names
+    hand_written = [name for name in traits if Trait.HAND_WRITTEN in traits[name]] + potentials
     if unsure := [name for name in hand_written if name not in trusted]:
         raise ValueError(
-            f"{listing(unsure)}: a Potential or custom density may leave the prior unnormalised. If it is part of the "
-            f"likelihood, or a prior with all its constants, pass assume_normalised={unsure} to marginal_likelihood."
+            f"{listing(unsure)}: a Potential or custom density may be unnormalised. If it is a likelihood or a prior "
+            f"with all its constants, pass assume_normalised={unsure} to marginal_likelihood."
         )
 
-# %% ../../nbs/comparison/03_priors.ipynb #42ebb476
+# %% ../../nbs/comparison/03_priors.ipynb #8a2e16bd
 @dataclass(frozen=True)
 class PriorSample:
     "Draws from the prior as its transforms cut it, and the log of the mass that they leave."
 
-    points: Array
+    draws: dict[str, Array]
+    points: Array  # Of those that have one. A parameter that was not drawn is zero
     log_mass: Estimate
 
-# %% ../../nbs/comparison/03_priors.ipynb #f2da8f1d
+# %% ../../nbs/comparison/03_priors.ipynb #06a19a74
 _MASS_DRAWS = 200_000
 _MOST_NUMBERS = 20_000_000  # Large models get fewer draws, to bound the memory
 _LEAST_KEPT = 100
 
 
-def simulate_prior(density: Density, count: int, seed: int) -> PriorSample:
+def _linked(model: BuiltModel, names: Sequence[str]) -> list[str]:
+    "The parameters that decide some variables' prior. A cut prior reweights its parents, so it counts too."
+    linked = {each for name in names for each in parameters_behind(model, name)}
+    lineages = [set(parameters_behind(model, name)) for name in restricted_parameters(model)]
+    while more := [lineage for lineage in lineages if lineage & linked and not lineage <= linked]:
+        linked = linked.union(*more)
+    return [name for name in model.parameter_names if name in linked]
+
+
+def simulate_prior(
+    density: Density,
+    count: int,
+    seed: int,
+    names: Sequence[str] | None = None,  # The variables that are needed; by default every parameter
+) -> PriorSample:
     "Simulate `count` points, or many more if a transform cuts the prior, and keep those that it allows."
     model = density.model
-    restricted = restricted_parameters(model)
+    names = model.parameter_names if names is None else names
+    linked = _linked(model, names)
+    if improper := [name for name in linked if Trait.IMPROPER in traits_of(model, name)]:
+        raise ValueError(f"This needs draws from the prior of {listing(improper)}, which is improper.")
+    restricted = [name for name in restricted_parameters(model) if name in linked]
     if restricted:
         count = max(count, min(_MASS_DRAWS, _MOST_NUMBERS // density.space.dimension))
-    points = density.space.unconstrain(draw_prior(model, model.parameter_names, count, seed))
+    draws = draw_prior(model, list(dict.fromkeys([*linked, *names])), count, seed)
+    unused = {name: each for name, each in density.space.parameters.items() if name not in linked}
+    points = density.space.unconstrain(
+        draws | {name: np.ones((count, *each.shape)) for name, each in unused.items()}
+    )
+    for parameter in unused.values():
+        points[:, parameter.slot] = 0
     allowed = np.ones(count, bool)
     for name in restricted:
         parameter = density.space.parameters[name]
@@ -102,14 +137,16 @@ def simulate_prior(density: Density, count: int, seed: int) -> PriorSample:
         )
     mass = allowed.mean()
     log_mass = Estimate(float(np.log(mass)), float(np.sqrt((1 - mass) / mass / count)))
-    return PriorSample(points[allowed & np.isfinite(points).all(axis=1)], log_mass)
+    kept = {name: draws[name][allowed] for name in names}
+    return PriorSample(kept, points[allowed & np.isfinite(points).all(axis=1)], log_mass)
 
-# %% ../../nbs/comparison/03_priors.ipynb #459968ff
+# %% ../../nbs/comparison/03_priors.ipynb #b0bcaded
 WHOLE_PRIOR = Estimate(0.0, 0.0)
 
 
-def log_prior_mass(density: Density, seed: int) -> Estimate:
+def log_prior_mass(density: Density, seed: int, shared: Sequence[str] = ()) -> Estimate:
     "The log of the prior's mass, which is simulated only if a transform cuts it."
-    if not restricted_parameters(density.model):
+    restricted = [name for name in restricted_parameters(density.model) if name not in shared]
+    if not restricted:
         return WHOLE_PRIOR
-    return simulate_prior(density, 2, seed).log_mass
+    return simulate_prior(density, 2, seed, restricted).log_mass

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['check_started_from_prior', 'pool_chains', 'cross_check']
 
-# %% ../../nbs/comparison/05_smc.ipynb #e0603cdc
+# %% ../../nbs/comparison/05_smc.ipynb #e2113d67
 from dataclasses import replace
 
 import numpy as np
@@ -16,6 +16,7 @@ from ..adapters.pymc_priors import restricted_parameters
 from ..adapters.pymc_samplers import fixed_starts
 from .bridge import NOT_POSTERIOR
 from .estimates import Estimate, estimate_mean, is_reliable
+from .modes import MISSED_MODE
 from ..core.checks import Array, listing
 from ..core.diagnostics import Diagnostic, Severity
 
@@ -51,11 +52,12 @@ def pool_chains(log_evidence: Array) -> Estimate:
         diagnostics.append(Diagnostic("chains_disagree", Severity.UNRELIABLE, sentence))
     return Estimate(pooled.value, float(se), tuple(diagnostics))
 
-# %% ../../nbs/comparison/05_smc.ipynb #c64e9db5
+# %% ../../nbs/comparison/05_smc.ipynb #c655e2d7
 def cross_check(pooled: Estimate, bridged: Estimate) -> Estimate:
     "SMC's estimate, with its error and diagnostics in the light of bridge sampling on the same draws."
     if not is_reliable(each for each in bridged.diagnostics if each.code != NOT_POSTERIOR.code):
-        return pooled
+        missed = [each for each in bridged.diagnostics if each.code == MISSED_MODE.code]
+        return replace(pooled, diagnostics=(*pooled.diagnostics, *missed))
     gap = abs(pooled.value - bridged.value)
     diagnostics = [*pooled.diagnostics, *bridged.diagnostics]
     if gap > max(_MAX_ERROR, 3 * pooled.se):
