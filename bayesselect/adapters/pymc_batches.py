@@ -29,7 +29,7 @@ from scipy import special
 from .pymc_parameters import ParameterSpace
 from ..core.checks import Array
 
-# %% ../../nbs/adapters/28_pymc_batches.ipynb #58fc90e3
+# %% ../../nbs/adapters/28_pymc_batches.ipynb #f1c07c36
 type _Step = Callable[..., Array]  # One operation, on arrays whose last axis runs over the points
 
 _ELEMENTWISE: dict[type, _Step] = {  # Those for which PyTensor names no NumPy function of all their inputs
@@ -46,6 +46,10 @@ _ELEMENTWISE: dict[type, _Step] = {  # Those for which PyTensor names no NumPy f
 def _elementwise(node: Apply) -> _Step:
     scalar = node.op.scalar_op
     name, inputs, outputs = getattr(scalar, "nfunc_spec", None) or ("", 0, 0)
+    if isinstance(scalar, ps.Switch):
+        return lambda condition, yes, no: np.where(condition, yes, no).astype(
+            node.outputs[0].dtype, copy=False
+        )
     if type(scalar) in _ELEMENTWISE:
         function = _ELEMENTWISE[type(scalar)]
     elif (inputs, outputs) == (len(node.inputs), 1):
@@ -75,7 +79,7 @@ def _perform(node: Apply, *inputs: object) -> list[Array]:
     node.op.perform(node, list(inputs), storage)
     return [output for (output,) in storage]
 
-# %% ../../nbs/adapters/28_pymc_batches.ipynb #b946560c
+# %% ../../nbs/adapters/28_pymc_batches.ipynb #b77d0d19
 def _step(node: Apply, fixed: Mapping[Variable, Array]) -> _Step:
     "The operation of a node that depends on the parameters."
     op = node.op
@@ -84,10 +88,8 @@ def _step(node: Apply, fixed: Mapping[Variable, Array]) -> _Step:
             return _elementwise(node)
         case DimShuffle():
             order = (*op.shuffle, *op.drop, op.input_ndim)
-            return lambda x: np.expand_dims(
-                x.transpose(order).reshape(*(x.shape[axis] for axis in op.shuffle), x.shape[-1]),
-                tuple(op.augment),
-            )
+            index = (*(None if axis == "x" else slice(None) for axis in op.new_order), *(0 for _ in op.drop))
+            return lambda x: x.transpose(order)[index]
         case CAReduce():
             axes = tuple(range(node.inputs[0].type.ndim)) if op.axis is None else op.axis
             return lambda x: op.ufunc.reduce(x, axis=axes, dtype=node.outputs[0].type.dtype)

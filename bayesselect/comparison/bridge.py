@@ -162,7 +162,7 @@ def check_posterior(ratios: Sides, log_z: float, log_terms: Sides) -> list[Diagn
     gap = abs(means[0] - means[1]) / np.sqrt(variance)
     return [NOT_POSTERIOR] if gap > _MAX_GAP else []
 
-# %% ../../nbs/comparison/04_bridge.ipynb #e5868307
+# %% ../../nbs/comparison/04_bridge.ipynb #8c678fa2
 _MAX_SE = 0.2
 
 
@@ -177,7 +177,8 @@ def bridge(
     ratios = log_ratios(log_density, points, values, rng)
     log_z, log_terms = solve_bridge(ratios)
     left = estimate_mean(log_terms.proposal, independent=True)
-    right = estimate_mean(log_terms.posterior)
+    slowest = min(map(effective_size, [values, *np.moveaxis(points, 2, 0)]))
+    right = estimate_mean(log_terms.posterior, most_size=slowest)
     se = float(np.hypot(left.se, right.se))
     diagnostics += left.diagnostics or right.diagnostics
     if se > _MAX_SE:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['NEGLIGIBLE_ELPD', 'compare_models']
 
-# %% ../../nbs/comparison/11_compare.ipynb #f7cb3cb7
+# %% ../../nbs/comparison/11_compare.ipynb #af792b26
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -16,6 +16,7 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from ..adapters.pymc_density import Density
+from ..adapters.pymc_improper import SharedPrior, check_same_prior, shared_prior
 from ..adapters.pymc_models import Model, build
 from ..adapters.pymc_observations import observations_of
 from ..adapters.splits import Splitter
@@ -29,23 +30,36 @@ from ..core.checks import Array, Seed, as_names, as_numbers, as_seed, listing
 from ..core.diagnostics import Diagnostic, Severity, warn
 from ..core.parallel import check_jobs
 
-# %% ../../nbs/comparison/11_compare.ipynb #703d3931
+# %% ../../nbs/comparison/11_compare.ipynb #6df5b86b
 def _check_pairs(models: object) -> None:
     pairs = list(models.values()) if isinstance(models, Mapping) else []
     if not pairs or not all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in pairs):
         raise TypeError('models must map names to pairs, such as {"linear": (model, idata)}.')
 
 
-def _check_have_evidence(fits: Mapping[str, Fit], assume_normalised: Sequence[str]) -> None:
+def _shared_priors(
+    fits: Mapping[str, Fit], shared_improper: Sequence[str], assume_normalised: Sequence[str]
+) -> dict[str, SharedPrior]:
+    priors = {}
+    for name, fit in fits.items():
+        try:
+            priors[name] = shared_prior(fit.density, shared_improper, assume_normalised)
+        except ValueError as error:
+            raise ValueError(f"In {name!r}: {error}") from None
+    return priors
+
+
+def _check_have_evidence(
+    fits: Mapping[str, Fit], assume_normalised: Sequence[str], shared: Mapping[str, SharedPrior]
+) -> None:
     known = {variable for fit in fits.values() for variable in fit.density.model.pymc.named_vars}
     if unknown := [variable for variable in assume_normalised if variable not in known]:
         raise ValueError(f"assume_normalised names {listing(unknown)}, which no model has.")
     for name, fit in fits.items():
         model = fit.density.model
         try:
-            check_proper(
-                model, [variable for variable in assume_normalised if variable in model.pymc.named_vars]
-            )
+            trusted = [variable for variable in assume_normalised if variable in model.pymc.named_vars]
+            check_proper(model, trusted, shared=shared[name].terms)
         except ValueError as error:
             raise ValueError(f"In {name!r}: {error} For LOO alone, pass evidence=False.") from None
 
@@ -61,10 +75,12 @@ def _log_prior(prior_probs: Mapping[str, float] | Sequence[float] | None, names:
         raise ValueError(f"prior_probs must be {len(names)} numbers, none negative and not all zero.")
     return np.log(probs, out=np.full(len(probs), -np.inf), where=probs > 0)
 
-# %% ../../nbs/comparison/11_compare.ipynb #5f28065d
-def _evidences(fits: Mapping[str, Fit], first_seed: int) -> dict[str, Estimate]:
+# %% ../../nbs/comparison/11_compare.ipynb #dbf82d0a
+def _evidences(
+    fits: Mapping[str, Fit], shared: Mapping[str, SharedPrior], first_seed: int
+) -> dict[str, Estimate]:
     return {
-        name: bridge_evidence(fit, log_prior_mass(fit.density, seed), seed)
+        name: bridge_evidence(fit, log_prior_mass(fit.density, seed, shared[name].terms), seed)
         for seed, (name, fit) in enumerate(fits.items(), first_seed)
     }
 
@@ -115,7 +131,7 @@ def _notes(table: pd.DataFrame, scale: CommonScale) -> list[str]:
         flags["evidence unreliable"] = ~table.reliable
     return ["; ".join(flags.columns[raised]) for raised in flags.to_numpy()]
 
-# %% ../../nbs/comparison/11_compare.ipynb #341d7b8c
+# %% ../../nbs/comparison/11_compare.ipynb #6d277afa
 def compare_models(
     models: Mapping[str, tuple[Model, xr.DataTree]],  # By name, a PyMC or Bambi model and its draws
     *,
@@ -130,6 +146,7 @@ def compare_models(
     assume_normalised: Sequence[
         str
     ] = (),  # For the evidence: such potentials and custom priors that lack no constant
+    shared_improper: Sequence[str] = (),  # Parameters that have the same improper prior in every model
     n_jobs: int | None = None,  # Workers for the refits
     random_seed: Seed = None,  # For the evidence, the folds and the refits
     progressbar: bool = True,  # Show the progress of long work
@@ -140,15 +157,24 @@ def compare_models(
     seed = as_seed(random_seed)
     log_prior = _log_prior(prior_probs, list(models))
     fits = {name: Fit(Density(build(model), progressbar), idata) for name, (model, idata) in models.items()}
-    check_potentials(fits, as_names(prior_potentials))
+    shared = _shared_priors(fits, shared_improper, assume_normalised)
+    shared_potentials = [
+        term
+        for name, fit in fits.items()
+        for term in shared[name].terms
+        if term in fit.density.model.potential_names
+    ]
+    check_potentials(fits, as_names(prior_potentials) + shared_potentials)
     if evidence:
-        _check_have_evidence(fits, as_names(assume_normalised))
+        _check_have_evidence(fits, as_names(assume_normalised), shared)
     scale = common_scale({name: observations_of(fit.density.model) for name, fit in fits.items()})
+    if evidence:
+        check_same_prior(shared, rescaled=scale.name is not None)
 
     table, diagnostics = predictive_table(fits, scale, Validation(cv, groups, refit, n_jobs, seed))
     warn(diagnostics)
     if evidence:
-        estimates = _rescaled(_evidences(fits, seed), scale)
+        estimates = _rescaled(_evidences(fits, shared, seed), scale)
         warn(_check_evidences(estimates))
         table = _with_evidence(table, estimates, log_prior)
     table = table.sort_values("elpd", ascending=False, kind="stable")

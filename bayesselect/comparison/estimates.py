@@ -35,7 +35,7 @@ def effective_size(values: Array) -> float:
     size = np.nan_to_num(array_stats.ess(standardised, method="mean"), nan=values.size)
     return float(np.clip(size, 1, values.size))
 
-# %% ../../nbs/comparison/02_estimates.ipynb #ad305638
+# %% ../../nbs/comparison/02_estimates.ipynb #e00a418c
 MAX_PARETO_K = 0.7
 _MAX_SHARE = 0.02  # Of the average, for one effective draw
 
@@ -48,6 +48,7 @@ def log_mean(log_terms: Array) -> float:
 def estimate_mean(
     log_terms: Array,  # As (chain, draw)
     independent: bool = False,  # Whether the terms are known to be uncorrelated
+    most_size: float = np.inf,  # A bound on their effective number
 ) -> Estimate:
     "The log of a mean of positive terms, with its error."
     value = log_mean(log_terms)
@@ -56,7 +57,7 @@ def estimate_mean(
             -np.inf, np.inf, (Diagnostic("no_weight", Severity.UNRELIABLE, "No draw has any weight."),)
         )
     terms = np.exp(log_terms - value)
-    size = terms.size if independent else effective_size(terms)
+    size = terms.size if independent else min(effective_size(terms), most_size)
     _, (pareto_k,) = psis(log_terms.reshape(1, -1))
     diagnostics = []
     if pareto_k > MAX_PARETO_K and terms.max() / size > _MAX_SHARE:
