@@ -3,12 +3,11 @@
 import sys
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import pymc as pm
-import xarray as xr
 from common import HERE, dataset, main, report, run_r, timed
 
 from bayesselect import marginal_likelihood
@@ -27,57 +26,64 @@ REPEATS = 12
 PINE = {"mean": [3000, 185], "precision": [0.06, 6], "shape": 3, "rate": 180_000}
 
 
-def beside_peers(name: str, model: pm.Model, exact: float, tables: dict[str, pd.DataFrame]) -> None:
-    """Root mean square errors. SMC's error falls as one over the root of its time, which gives it at our time."""
+class Case(NamedTuple):
+    name: str
+    model: pm.Model
+    exact: float
+    tables: dict[str, pd.DataFrame]  # What R needs to write the same density
 
-    def error(values: Sequence[float]) -> float:
-        return float(np.sqrt(np.mean((np.array(values) - exact) ** 2)))
+    def error(self, values: Sequence[float]) -> float:
+        """The root mean square error."""
+        return float(np.sqrt(np.mean((np.array(values) - self.exact) ** 2)))
 
-    def ours(seed: int) -> tuple[float, float, xr.DataTree]:
-        idata = pm.sample(1000, model=model, chains=4, nuts_sampler="pymc", **QUIET | {"random_seed": seed})
-        seconds, evidence = timed(
-            lambda: marginal_likelihood(model, idata, random_seed=seed, progressbar=False)
-        )
-        return evidence.log_ml, seconds, idata
 
-    def smc(seed: int) -> float:
-        return pool_chains(
-            chain_estimates(pm.sample_smc(model=model, chains=2, **QUIET | {"random_seed": seed}))
-        ).value
-
+def beside_bridgesampling(case: Case) -> None:
+    """Both on the same fits, of four chains of 1,000 draws each."""
     with quiet():
-        ours(0), smc(0)
-        total, runs = zip(*(timed(partial(ours, seed)) for seed in range(REPEATS)))
-        smc_seconds, smc_values = zip(*(timed(partial(smc, seed)) for seed in range(REPEATS)))
-    values, seconds, fits = zip(*runs)
-    density = Density(build(model))
+        chains = pm.sample(1000, model=case.model, chains=4 * REPEATS, **QUIET)
+    fits = [chains.isel(chain=slice(4 * r, 4 * r + 4)) for r in range(REPEATS)]
+    calls = [partial(marginal_likelihood, case.model, idata, random_seed=r) for r, idata in enumerate(fits)]
+    seconds, evidences = zip(*map(timed, calls))
+    density = Density(build(case.model))
     draws = pd.concat(
         {r: pd.DataFrame(np.vstack(Fit(density, idata).points)) for r, idata in enumerate(fits)}
     )
-    peer = run_r("bridgesampling.R", tables | {"draws": draws.droplevel(1).reset_index()}, name)
-    report(
-        name,
-        exact=f"{exact:.5f}",
-        error=error(values),
-        seconds=np.median(seconds),
-        with_nuts=np.median(total),
-    )
+    peer = run_r("bridgesampling.R", case.tables | {"draws": draws.droplevel(1).reset_index()}, case.name)
+    error = case.error([each.log_ml for each in evidences])
+    report(case.name, exact=f"{case.exact:.5f}", error=error, seconds=np.median(seconds))
     for method, result in peer.items():
-        report(
-            f"  bridgesampling, {method}", error=error(result["values"]), seconds=np.median(result["seconds"])
-        )
-    equal_time = error(smc_values) * np.sqrt(np.median(smc_seconds) / np.median(total))
+        error = case.error(result["values"])
+        report(f"  bridgesampling, {method}", error=error, seconds=np.median(result["seconds"]))
+
+
+def beside_smc(case: Case) -> None:
+    """SMC's error falls as one over the root of its time, which gives it at our time, NUTS included."""
+
+    def ours(seed: int) -> float:
+        options = QUIET | {"random_seed": seed}
+        idata = pm.sample(1000, model=case.model, chains=4, nuts_sampler="pymc", **options)
+        return marginal_likelihood(case.model, idata, random_seed=seed, progressbar=False).log_ml
+
+    def smc(seed: int) -> float:
+        idata = pm.sample_smc(model=case.model, chains=2, **QUIET | {"random_seed": seed})
+        return pool_chains(chain_estimates(idata)).value
+
+    with quiet():
+        seconds, values = zip(*(timed(partial(ours, seed)) for seed in range(REPEATS)))
+        smc_seconds, smc_values = zip(*(timed(partial(smc, seed)) for seed in range(REPEATS)))
+    equal_time = case.error(smc_values) * np.sqrt(np.median(smc_seconds) / np.median(seconds))
+    report(case.name, error=case.error(values), with_nuts=np.median(seconds))
     report(
         "  SMC",
-        error=error(smc_values),
+        error=case.error(smc_values),
         seconds=np.median(smc_seconds),
-        ours_over_smc=error(values) / equal_time,
+        ours_over_smc=case.error(values) / equal_time,
     )
 
 
-def regression(name: str, X: np.ndarray, y: np.ndarray, prior: dict[str, Any]) -> None:
+def regression(name: str, X: np.ndarray, y: np.ndarray, prior: dict[str, Any]) -> Case:
     tables = {"data": pd.DataFrame(np.column_stack([y, X])), "prior": pd.DataFrame(prior, range(X.shape[1]))}
-    beside_peers(name, *known.conjugate(X, y, **prior), tables)
+    return Case(name, *known.conjugate(X, y, **prior), tables)
 
 
 def pine_design(column: str) -> tuple[np.ndarray, np.ndarray]:
@@ -85,13 +91,24 @@ def pine_design(column: str) -> tuple[np.ndarray, np.ndarray]:
     return np.column_stack([np.ones(len(data)), data[column] - data[column].mean()]), data.y.to_numpy(float)
 
 
-def peers() -> None:
-    beside_peers("rare_events", *known.rare_events(), {})
-    regression("radiata pine, x", *pine_design("x"), PINE)
+def cases() -> list[Case]:
     X = np.random.default_rng(0).normal(size=(40, 11))
-    regression(
-        "10 columns", X[:, 1:], X[:, 0] + X[:, 1], {"mean": 0, "precision": 0.25, "shape": 2, "rate": 2}
-    )
+    prior = {"mean": 0, "precision": 0.25, "shape": 2, "rate": 2}
+    return [
+        Case("rare_events", *known.rare_events(), {}),
+        regression("radiata pine, x", *pine_design("x"), PINE),
+        regression("10 columns", X[:, 1:], X[:, 0] + X[:, 1], prior),
+    ]
+
+
+def timing() -> None:
+    for case in cases():
+        beside_bridgesampling(case)
+
+
+def smc() -> None:
+    for case in cases():
+        beside_smc(case)
 
 
 def accuracy() -> None:
@@ -100,10 +117,13 @@ def accuracy() -> None:
             known.conjugate(*pine_design(column), **PINE)[0], random_seed=0, progressbar=False
         )
         report(f"radiata pine, {column}", miss=evidence.log_ml - published, se=evidence.se)
+
+
+def error_bars() -> None:
     for case in known.rare_events, known.conjugate, known.simplex_and_bounds:
         with quiet():
             report(case.__name__, **dict(zip(["within_two_errors", "stated_over_real"], coverage(case, 400))))
 
 
 if __name__ == "__main__":
-    main({"peers": peers, "accuracy": accuracy})
+    main({"timing": timing, "smc": smc, "accuracy": accuracy, "error_bars": error_bars})

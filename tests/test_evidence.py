@@ -18,11 +18,11 @@ from scipy import integrate, stats
 from bayesselect import bayes_factor, marginal_likelihood, savage_dickey
 from bayesselect.adapters.pymc_density import Density
 from bayesselect.adapters.pymc_models import build
-from bayesselect.comparison.evidence import bridge_evidence
+from bayesselect.comparison.bridge import bridge
 from bayesselect.comparison.fits import Fit
-from bayesselect.comparison.priors import WHOLE_PRIOR
 from bayesselect.core.diagnostics import DiagnosticWarning, Severity
 from bayesselect.core.sampling import quiet_fit, repeatable
+from bayesselect.core.settings import one_blas_thread
 
 QUIET = {"cores": 1, "progressbar": False, "random_seed": 0, "compute_convergence_checks": False}
 
@@ -138,10 +138,12 @@ def test_smc_from_an_initval_is_refused():
 def coverage(case, repeats=50):
     """The share of independent fits within two stated errors, and the stated error over the real one."""
     model, exact = case()
-    idata = sample(model, chains=2 * repeats, draws=500, tune=400, nuts_sampler="nutpie")
+    idata = sample(model, chains=8, draws=repeats * 125, tune=400, nuts_sampler="nutpie")
     density = Density(build(model))
-    fits = [Fit(density, idata.isel(chain=[2 * r, 2 * r + 1])) for r in range(repeats)]
-    estimates = [bridge_evidence(fit, WHOLE_PRIOR, seed) for seed, fit in enumerate(fits)]
+    runs = Fit(density, idata).points.reshape(repeats, 2, 500, -1)  # Long chains, cut up
+    rng = np.random.default_rng(0)
+    with one_blas_thread():
+        estimates = [bridge(density, points, density(points), rng) for points in runs]
     errors, stated = np.array([(each.value - exact, each.se) for each in estimates]).T
     return (np.abs(errors) < 2 * stated).mean(), stated.mean() / np.sqrt((errors**2).mean())
 

@@ -115,7 +115,9 @@ def two_means():
     with pm.Model(coords={"level": ["low", "very high"]}) as model:
         pm.Normal("y", pm.Normal("1|g", dims="level"), observed=[2.0, 1.0])
     draws = np.random.default_rng(0).normal([1, 0.5], 0.5**0.5, (4, 1000, 2))
-    return model, from_dict({"posterior": {"1|g": draws}}, coords={"level": list(model.coords["level"])}, dims={"1|g": ["level"]})
+    return model, from_dict(
+        {"posterior": {"1|g": draws}}, coords={"level": list(model.coords["level"])}, dims={"1|g": ["level"]}
+    )
 
 
 FIRST = stats.norm(1, 0.5**0.5)

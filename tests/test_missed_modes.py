@@ -54,7 +54,9 @@ def test_a_conflict_when_we_sample():
     assert_allclose(evidence.log_ml, on_grid(grid, log_joint, True)[1], atol=3.5 * evidence.se)
 
 
-@pytest.mark.parametrize("signs", [pytest.param([1, 1, 1, 1], marks=pytest.mark.slow), [1, -1, 1, 1], [1, -1, -1, -1]])
+@pytest.mark.parametrize(
+    "signs", [pytest.param([1, 1, 1, 1], marks=pytest.mark.slow), [1, -1, 1, 1], [1, -1, -1, -1]]
+)
 def test_a_sign_that_is_not_identified(signs):
     with pm.Model() as model:
         pm.Normal("y", pm.Normal("a", 0, 3) ** 2, 1, observed=9.0)
