@@ -129,7 +129,7 @@ def sampled_draws(model: BuiltModel, idata: xr.DataTree) -> dict[str, Array]:
         raise mismatch(f"their shapes differ ({error})") from None
     return {name: _in_model_order(model, variable) for name, variable in variables.items()}
 
-# %% ../../nbs/adapters/20_pymc_models.ipynb #34a6468d
+# %% ../../nbs/adapters/20_pymc_models.ipynb #8179c944
 def observed_values(model: BuiltModel) -> dict[str, Array]:
     "The values of each observed variable."
     pymc = model.pymc
@@ -156,7 +156,9 @@ def check_whole_data(model: BuiltModel) -> None:
 
 def check_predictors(model: BuiltModel, idata: xr.DataTree) -> None:
     "Refuse draws that were stored with other values of the `pm.Data` that the model's density uses."
-    stored = group_of(idata, "constant_data") or {}
+    stored = group_of(idata, "constant_data")
+    if stored is None:
+        return
     used = _density_inputs(model)
     for variable in model.pymc.data_vars:
         if variable in used and variable.name in stored:

@@ -53,7 +53,7 @@ class Observations:
             columns={name: column[order] for name, column in self.columns.items()},
         )
 
-# %% ../../nbs/adapters/25_pymc_observations.ipynb #08b00b88
+# %% ../../nbs/adapters/25_pymc_observations.ipynb #5218331b
 class _Marks(NamedTuple):
     is_mass: Array
     censoring: Array
@@ -104,7 +104,7 @@ def _censoring(model: BuiltModel, variable: pt.TensorVariable, values: Array) ->
     if _is_a(variable, "DimCensoredRV"):  # Its bounds have named axes, in any order
         lower, upper = (
             bound.values.dimshuffle(
-                [bound.dims.index(dim) if dim in bound.dims else "x" for dim in variable.dims]
+                [bound.dims.index(dim) if dim in bound.dims else "x" for dim in variable.type.dims]
             )
             for bound in inputs[1:3]
         )
