@@ -118,7 +118,7 @@ def _derived_ordinates(fit: Fit, name: str, null: Array, seed: int) -> _Ordinate
         posterior=kernel_density(stored.transpose("chain", "draw").to_numpy(), null[0]),
     )
 
-# %% ../../nbs/comparison/09_savage_dickey.ipynb #0c36532a
+# %% ../../nbs/comparison/09_savage_dickey.ipynb #085708bc
 _MOST_PARAMETERS_TESTED = 200
 
 
@@ -129,7 +129,7 @@ def check_fit(fit: Fit, seed: int) -> list[Diagnostic]:
     if fit.density.space.dimension > _MOST_PARAMETERS_TESTED:
         return diagnostics
     rng = np.random.default_rng(seed)
-    points = np.vstack(fit.points)
+    points = fit.points.reshape(-1, fit.density.space.dimension)
     with one_blas_thread():
         ratios = log_ratios(fit.density, fit.points, fit.log_density, rng)
         log_z, log_terms = solve_bridge(ratios)
