@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Batch', 'BatchGraph']
 
-# %% ../../nbs/adapters/28_pymc_batches.ipynb #e9263d33
+# %% ../../nbs/adapters/28_pymc_batches.ipynb #c81bcdae
 from collections.abc import Callable, Mapping
 from functools import reduce
 from pkgutil import resolve_name
@@ -15,6 +15,7 @@ import numpy as np
 import pytensor.scalar as ps
 import pytensor.tensor as pt
 from pymc.logprob.utils import CheckParameterValue
+from pytensor.compile import SharedVariable
 from pytensor.graph import Apply, Constant, Variable
 from pytensor.graph.op import HasInnerGraph
 from pytensor.graph.traversal import toposort
@@ -29,7 +30,7 @@ from scipy import special
 from .pymc_parameters import ParameterSpace
 from ..core.checks import Array
 
-# %% ../../nbs/adapters/28_pymc_batches.ipynb #f1c07c36
+# %% ../../nbs/adapters/28_pymc_batches.ipynb #ec783348
 type _Step = Callable[..., Array]  # One operation, on arrays whose last axis runs over the points
 
 _ELEMENTWISE: dict[type, _Step] = {  # Those for which PyTensor names no NumPy function of all their inputs
@@ -47,9 +48,8 @@ def _elementwise(node: Apply) -> _Step:
     scalar = node.op.scalar_op
     name, inputs, outputs = getattr(scalar, "nfunc_spec", None) or ("", 0, 0)
     if isinstance(scalar, ps.Switch):
-        return lambda condition, yes, no: np.where(condition, yes, no).astype(
-            node.outputs[0].dtype, copy=False
-        )
+        dtype = node.outputs[0].type.dtype
+        return lambda condition, yes, no: np.asarray(np.where(condition, yes, no), dtype)
     if type(scalar) in _ELEMENTWISE:
         function = _ELEMENTWISE[type(scalar)]
     elif (inputs, outputs) == (len(node.inputs), 1):
@@ -79,7 +79,7 @@ def _perform(node: Apply, *inputs: object) -> list[Array]:
     node.op.perform(node, list(inputs), storage)
     return [output for (output,) in storage]
 
-# %% ../../nbs/adapters/28_pymc_batches.ipynb #b77d0d19
+# %% ../../nbs/adapters/28_pymc_batches.ipynb #cd9f8cd5
 def _step(node: Apply, fixed: Mapping[Variable, Array]) -> _Step:
     "The operation of a node that depends on the parameters."
     op = node.op
@@ -111,12 +111,12 @@ def _step(node: Apply, fixed: Mapping[Variable, Array]) -> _Step:
             case Subtensor() | AdvancedSubtensor():
                 return lambda x, *_: _perform(node, x, *settings)[0]
             case Alloc():
-                return lambda x, *_: np.broadcast_to(x, (*settings, x.shape[-1]))
+                return lambda x, *_: np.broadcast_to(x, (*map(int, settings), x.shape[-1]))
             case Reshape():
                 return lambda x, *_: x.reshape(*settings[0], x.shape[-1])
     raise NotImplementedError(op)
 
-# %% ../../nbs/adapters/28_pymc_batches.ipynb #7abcdc45
+# %% ../../nbs/adapters/28_pymc_batches.ipynb #d94f113b
 _LARGEST_LOG = 23  # 1 - p still has six digits when it is exp(-23)
 
 
@@ -154,8 +154,10 @@ class BatchGraph:
     def _add(self, node: Apply, fixed: dict[Variable, Array], trial: dict[Variable, Array]) -> None:
         "Compute a node now if it is the same at every point, and otherwise make it a step."
         for each in node.inputs:
-            if each.owner is None and each not in trial:
-                fixed[each] = each.data if isinstance(each, Constant) else each.get_value(borrow=True)
+            if isinstance(each, Constant):
+                fixed[each] = each.data
+            elif isinstance(each, SharedVariable):
+                fixed[each] = each.get_value(borrow=True)
         output = node.outputs[0]
         if isinstance(node.op, HasInnerGraph) or not hasattr(output.type, "dtype"):
             raise NotImplementedError(node.op)

@@ -219,7 +219,7 @@ def _spread_if_slow[T, R](run: Callable[[T], R], tasks: Sequence[T], n_jobs: int
             n_jobs = 1
     yield from spread(run, tasks, n_jobs, prefer="threads")
 
-# %% ../../nbs/importance/14_experiment.ipynb #f25d6f31
+# %% ../../nbs/importance/14_experiment.ipynb #cf0cd01f
 def run_experiment(
     experiment: Experiment,
     units: Mapping[Hashable, Sequence[Hashable]],  # The columns that are permuted together, by name
@@ -235,7 +235,9 @@ def run_experiment(
     run = partial(
         _run_task, experiment, permutations, None if given is None else Conditioning.from_table(given)
     )
-    crowded = effective_n_jobs(n_jobs) > 1 and experiment.batches.rows > _THREADED_BLAS_ROWS
+    # BLAS threads fight our workers on large tables, and the model's own threads in small conditional fits.
+    is_large = experiment.batches.rows > _THREADED_BLAS_ROWS
+    crowded = effective_n_jobs(n_jobs) > 1 if is_large else given is not None
     changes: list[Changes] = []
     with (
         one_blas_thread() if crowded else nullcontext(),
