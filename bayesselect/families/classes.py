@@ -5,14 +5,15 @@
 # %% auto #0
 __all__ = ['Classes', 'Categorical', 'Cumulative']
 
-# %% ../../nbs/families/08_classes.ipynb #58062cd9
+# %% ../../nbs/families/08_classes.ipynb #8582588d
 from dataclasses import replace
 from itertools import combinations_with_replacement
 
 import numpy as np
 
 from ..core.checks import Array
-from .interface import COUNTS, Expansion, Family, Target
+from .interface import COUNTS, WIDE_SD, Expansion, Family, Guess, Target
+from .links import Logit
 
 # %% ../../nbs/families/08_classes.ipynb #0ebec86e
 _LEAST_PROBABILITY = 1e-300  # Keeps logarithms finite
@@ -48,13 +49,17 @@ class Classes(Family):
         codes = range(int(y.max()) + 1 if classes is None else classes)
         return tuple((y[None] == code).astype(float) for code in codes)
 
-# %% ../../nbs/families/08_classes.ipynb #7345692c
+# %% ../../nbs/families/08_classes.ipynb #110e8793
 class Categorical(Classes):
     "Unordered classes."
 
     name = "categorical"
     links = ("softmax",)
     predictor_per_class = True
+
+    def guess(self, y: Array, weights: Array, offset: Array) -> Guess:
+        totals = np.bincount(y.astype(int), weights)
+        return Guess(np.log(totals[1:] / totals[0]), Logit.unit)
 
     def probabilities(self, eta: Array, aux: Array) -> Array:
         log_odds = np.concatenate([np.zeros_like(eta[:1]), eta])
@@ -82,7 +87,7 @@ def _sums_from_top(values: Array) -> Array:
     "Each entry along the first axis plus all that follow it."
     return np.cumsum(values[::-1], axis=0)[::-1]
 
-# %% ../../nbs/families/08_classes.ipynb #2eafddc8
+# %% ../../nbs/families/08_classes.ipynb #dc7d4a82
 class Cumulative(Classes):
     "Ordered classes."
 
@@ -91,6 +96,12 @@ class Cumulative(Classes):
     aux_names = ("threshold",)
     ordered = True
     exact_curvature = False
+
+    def guess(self, y: Array, weights: Array, offset: Array) -> Guess:
+        shares = np.bincount(y.astype(int), weights) / weights.sum()
+        thresholds = self.link.predictor(np.cumsum(shares)[:-1])
+        log_gaps = np.log(np.diff(thresholds))
+        return Guess(-thresholds[:1], self.link.unit, log_gaps, np.repeat(WIDE_SD, len(log_gaps)))
 
     def unconstrain(self, values: list[Array]) -> tuple[Array, Array | None]:
         (thresholds,) = values

@@ -5,14 +5,14 @@
 # %% auto #0
 __all__ = ['Gaussian', 'LogNormal', 'StudentT']
 
-# %% ../../nbs/families/03_continuous.ipynb #759ca37d
+# %% ../../nbs/families/03_continuous.ipynb #9eecea2e
 from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
 from ..core.checks import Array
-from .interface import POSITIVE, REALS, Expansion, Family, Target
+from .interface import POSITIVE, REALS, WIDE_SD, Expansion, Family, Guess, Target
 
 # %% ../../nbs/families/03_continuous.ipynb #d6f711d1
 class Gaussian(Family):
@@ -117,7 +117,7 @@ def _information_on_log_nu(nu: Array) -> Array:
     trigammas = special.polygamma(1, nu / 2) - special.polygamma(1, (nu + 1) / 2)
     return trigammas * nu**2 / 4 - nu * (nu + 5) / (2 * (nu + 1) * (nu + 3))
 
-# %% ../../nbs/families/03_continuous.ipynb #57dfe488
+# %% ../../nbs/families/03_continuous.ipynb #9b8b3335
 class StudentT(Family):
     "Errors with the scale `sigma` and `nu` degrees of freedom."
 
@@ -150,6 +150,15 @@ class StudentT(Family):
 
     def observed(self, y: Array, trials: Array, weights: Array, classes: int | None = None) -> Target:
         return y[None], np.zeros((1, len(_NORMAL_SCORES)))
+
+    def guess(self, y: Array, weights: Array, offset: Array) -> Guess:
+        "The median and a scale that outliers do not move, with about 7 degrees of freedom."
+        centre = np.quantile(y - offset, [0.5], weights=weights, method="inverted_cdf")
+        distances = np.abs(y - offset - centre)
+        off_centre = distances > 0
+        typical = np.quantile(distances[off_centre], 0.5, weights=weights[off_centre], method="inverted_cdf")
+        scale = float(typical / special.ndtri(0.75))
+        return Guess(centre, scale, np.log([scale, 7]), np.append(WIDE_SD, 1))
 
     def expand(self, eta: Array, aux: Array, target: Target) -> Expansion:
         location, noise = target

@@ -5,14 +5,14 @@
 # %% auto #0
 __all__ = ['Poisson', 'NegativeBinomial']
 
-# %% ../../nbs/families/05_counts.ipynb #d822caed
+# %% ../../nbs/families/05_counts.ipynb #b1b957fa
 from collections.abc import Callable
 
 import numpy as np
 from scipy import special
 
 from ..core.checks import Array
-from .interface import COUNTS, Expansion, Family, Target
+from .interface import COUNTS, WIDE_SD, Expansion, Family, Guess, Target
 
 # %% ../../nbs/families/05_counts.ipynb #f1f7e16e
 class Poisson(Family):
@@ -58,7 +58,7 @@ def _integrals(h: Array, alpha: Array) -> list[Array]:
     terms = _SPACING * h * np.exp(-alpha * _GRID)
     return [alpha**power * (terms @ _GRID**power)[:, None] for power in range(3)]
 
-# %% ../../nbs/families/05_counts.ipynb #b3830643
+# %% ../../nbs/families/05_counts.ipynb #97a198e7
 class NegativeBinomial(Family):
     "Counts with the variance mu + mu² / alpha."
 
@@ -87,6 +87,9 @@ class NegativeBinomial(Family):
     def observed(self, y: Array, trials: Array, weights: Array, classes: int | None = None) -> Target:
         counts = y[None]
         return counts, _average_h(counts, lambda t: -t * counts, weights)
+
+    def guess(self, y: Array, weights: Array, offset: Array) -> Guess:
+        return super().guess(y, weights, offset)._replace(aux=np.ones(1), aux_sd=WIDE_SD)
 
     def expand(self, eta: Array, aux: Array, target: Target) -> Expansion:
         mu, h = target

@@ -13,10 +13,12 @@ from scipy import special
 
 from ..core.checks import Array
 
-# %% ../../nbs/families/01_links.ipynb #bc1c3563
+# %% ../../nbs/families/01_links.ipynb #2a13c4e7
 @dataclass(frozen=True)
 class Link:
     "The identity link, and what every link provides."
+
+    unit = 1.0  # The size of a large effect on the linear predictor
 
     def predictor(self, mean: Array) -> Array:
         "The linear predictor that gives this mean."
@@ -74,9 +76,11 @@ class Inverse(Link):
     def bend(self, eta: Array) -> Array:
         return -2 / eta
 
-# %% ../../nbs/families/01_links.ipynb #84bd3370
+# %% ../../nbs/families/01_links.ipynb #9b134bb1
 class Logit(Link):
     "Effects multiply the odds."
+
+    unit = np.pi / np.sqrt(3)  # The deviation of logistic noise
 
     def predictor(self, mean: Array) -> Array:
         return special.logit(mean)

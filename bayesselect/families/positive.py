@@ -5,12 +5,12 @@
 # %% auto #0
 __all__ = ['trigamma', 'Gamma']
 
-# %% ../../nbs/families/06_positive.ipynb #a9d1d7bb
+# %% ../../nbs/families/06_positive.ipynb #69098d2e
 import numpy as np
 from scipy import special
 
 from ..core.checks import Array
-from .interface import POSITIVE, Expansion, Family, Target
+from .interface import POSITIVE, WIDE_SD, Expansion, Family, Guess, Target
 
 # %% ../../nbs/families/06_positive.ipynb #3875b7cb
 def trigamma(x: Array) -> Array:
@@ -19,7 +19,7 @@ def trigamma(x: Array) -> Array:
     series = r * (1 + r * (1 / 2 + r * (1 / 6 + r * r * (-1 / 30 + r * r * (1 / 42 - r * r / 30)))))
     return series + 1 / x**2 + 1 / (x + 1) ** 2 + 1 / (x + 2) ** 2 + 1 / (x + 3) ** 2
 
-# %% ../../nbs/families/06_positive.ipynb #3ec2ed15
+# %% ../../nbs/families/06_positive.ipynb #2aa8208d
 class Gamma(Family):
     "A positive response with the shape `alpha`."
 
@@ -44,6 +44,11 @@ class Gamma(Family):
 
     def observed(self, y: Array, trials: Array, weights: Array, classes: int | None = None) -> Target:
         return y[None], np.log(y)[None]
+
+    def guess(self, y: Array, weights: Array, offset: Array) -> Guess:
+        relative = y / np.average(y, weights=weights)
+        alpha = 1 / np.average((relative - 1) ** 2, weights=weights, keepdims=True)
+        return super().guess(y, weights, offset)._replace(aux=np.log(alpha), aux_sd=WIDE_SD)
 
     def expand(self, eta: Array, aux: Array, target: Target) -> Expansion:
         mu, log_y = target

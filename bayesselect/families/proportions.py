@@ -5,15 +5,15 @@
 # %% auto #0
 __all__ = ['Beta']
 
-# %% ../../nbs/families/07_proportions.ipynb #0df41cd9
+# %% ../../nbs/families/07_proportions.ipynb #d661afe9
 import numpy as np
 from scipy import special
 
 from ..core.checks import Array
-from .interface import Expansion, Family, Support, Target
+from .interface import WIDE_SD, Expansion, Family, Guess, Support, Target
 from .positive import trigamma
 
-# %% ../../nbs/families/07_proportions.ipynb #fa02ee74
+# %% ../../nbs/families/07_proportions.ipynb #7ce9adfb
 class Beta(Family):
     "A proportion with the concentration `kappa`."
 
@@ -39,6 +39,11 @@ class Beta(Family):
 
     def observed(self, y: Array, trials: Array, weights: Array, classes: int | None = None) -> Target:
         return np.log(y)[None], np.log1p(-y)[None]
+
+    def guess(self, y: Array, weights: Array, offset: Array) -> Guess:
+        mean = np.average(y, weights=weights)
+        kappa = mean * (1 - mean) / np.average((y - mean) ** 2, weights=weights, keepdims=True)
+        return super().guess(y, weights, offset)._replace(aux=np.log(kappa), aux_sd=WIDE_SD)
 
     def expand(self, eta: Array, aux: Array, target: Target) -> Expansion:
         log_y, log_rest = target

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['ResponseReader', 'Response']
 
-# %% ../../nbs/model/01_response.ipynb #a9647223
+# %% ../../nbs/model/01_response.ipynb #4f6695b1
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Protocol, Self
@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from ..core.checks import Array
+from ..families.interface import Family, Guess, Target
 
 if TYPE_CHECKING:
     from narwhals.typing import IntoFrame
@@ -32,7 +33,7 @@ class ResponseReader(Protocol):
     def trials(self, data: Table) -> Array:
         "Each row's number of trials."
 
-# %% ../../nbs/model/01_response.ipynb #f0ff98fb
+# %% ../../nbs/model/01_response.ipynb #822b58eb
 @dataclass(frozen=True, eq=False)
 class Response:
     "The observed outcomes."
@@ -60,9 +61,23 @@ class Response:
         return self.trials if self.weights is None else self.trials * self.weights
 
     @property
+    def bic_rows(self) -> float:
+        "The number of observations that BIC charges by."
+        return float(self.counts.sum())
+
+    @property
     def log_exposure(self) -> Array:
         "What the exposure adds to a linear predictor with the log link."
         return np.zeros(len(self)) if self.exposure is None else np.log(self.exposure)
+
+    def target(self, family: Family) -> Target:
+        "The target whose loss is minus this response's log-likelihood."
+        classes = None if self.classes is None else len(self.classes)
+        return family.observed(self.y, self.trials, self.counts, classes)
+
+    def guess(self, family: Family, offset: Array) -> Guess:
+        "A rough fit with no terms."
+        return family.guess(self.y / np.maximum(self.trials, 1), self.counts, offset)
 
     def take(self, rows: Rows) -> Self:
         "The response of only these rows."
