@@ -41,3 +41,12 @@ def toy_reference(family="gaussian", rows=80, effects=(1.0, 0.0, -0.6, 0.0, 0.3)
     encoder = TableEncoder(names, tuple(None for _ in names))
     response = table_response(y, pd.RangeIndex(rows), "y")
     return table_reference(encoder, columns, response, likelihood, Draws(coefs, aux))
+
+
+def toy_problem(family="bernoulli", prior="normal", **options):
+    """The general engine's view of `toy_reference`'s data."""
+    from bayesselect.averaging.general.problem import pose  # Loads numba, which most notebooks do without
+    from bayesselect.averaging.general.space import TermPrior
+
+    toy = toy_reference(family, draws=1, **options)
+    return pose(toy.design, toy.response, toy.family, [TermPrior()] * len(toy.design.terms), prior)

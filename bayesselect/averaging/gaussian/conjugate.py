@@ -6,7 +6,7 @@
 __all__ = ['LeastSquares', 'least_squares', 'draw_positions', 'draw_parameters', 'GaussianModels', 'mixture_quantile',
            'predictive_interval']
 
-# %% ../../../nbs/averaging/gaussian/02_conjugate.ipynb #30735cfd
+# %% ../../../nbs/averaging/gaussian/02_conjugate.ipynb #890144ba
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -18,6 +18,7 @@ from ..posterior import ParameterDraws, Subsets, TopModels
 from ..priors import EXACT_FIT, CoefficientPrior
 from ...core.checks import Array
 from ...core.parallel import blocks
+from ...model.draws import Draws
 
 # %% ../../../nbs/averaging/gaussian/02_conjugate.ipynb #60762f0a
 class LeastSquares(NamedTuple):
@@ -51,7 +52,7 @@ def _equal_rows(models: Array) -> list[list[int]]:
         positions.setdefault(holds.tobytes(), []).append(position)
     return list(positions.values())
 
-# %% ../../../nbs/averaging/gaussian/02_conjugate.ipynb #f07fbaaf
+# %% ../../../nbs/averaging/gaussian/02_conjugate.ipynb #30af763e
 def draw_parameters(
     data: StandardisedData,
     prior: CoefficientPrior,
@@ -80,7 +81,8 @@ def draw_parameters(
     coefs = data.restore(coefs)
     sigma *= data.scale[0]
     intercept = rng.normal(data.mean[0], sigma / np.sqrt(data.n)) - coefs @ data.mean[1:]
-    return ParameterDraws(data.roles.by_feature(models, kept=1), intercept, coefs, {"sigma": sigma})
+    parameters = Draws(np.column_stack([intercept, coefs])[None], np.log(sigma)[None, :, None])
+    return ParameterDraws(data.roles.by_feature(models, kept=1), parameters)
 
 # %% ../../../nbs/averaging/gaussian/02_conjugate.ipynb #389853f7
 @dataclass(frozen=True, eq=False)
@@ -140,7 +142,7 @@ def mixture_quantile(
             break
     return x
 
-# %% ../../../nbs/averaging/gaussian/02_conjugate.ipynb #78252b5c
+# %% ../../../nbs/averaging/gaussian/02_conjugate.ipynb #c2855e06
 def predictive_interval(
     draws: ParameterDraws,
     X: Array,  # New rows of the original columns
@@ -148,11 +150,12 @@ def predictive_interval(
 ) -> Array:
     "An equal-tailed interval for a new observation in each row, as (rows, 2)."
     tail = (1 - prob) / 2
-    sigma = draws.aux["sigma"]
-    used = draws.coefs.any(axis=0)
+    sigma = np.exp(draws.parameters.aux.ravel())
+    intercept, coefs = np.hsplit(draws.parameters.coefs[0], [1])
+    used = coefs.any(axis=0)
     interval = np.empty((len(X), 2))
     for rows in blocks(len(X), len(sigma), 2**18):
-        means = X[rows][:, used] @ draws.coefs[:, used].T + draws.intercept
+        means = X[rows][:, used] @ coefs[:, used].T + intercept.T
         interval[rows, 0] = mixture_quantile(means, sigma, tail)
         interval[rows, 1] = mixture_quantile(means, sigma, 1 - tail)
     return interval
