@@ -2028,6 +2028,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                        'bayesselect/families/continuous.py'),
                                                  'bayesselect.families.continuous.Gaussian.expand': ( 'families/continuous.html#gaussian.expand',
                                                                                                       'bayesselect/families/continuous.py'),
+                                                 'bayesselect.families.continuous.Gaussian.guess': ( 'families/continuous.html#gaussian.guess',
+                                                                                                     'bayesselect/families/continuous.py'),
                                                  'bayesselect.families.continuous.Gaussian.least_squares': ( 'families/continuous.html#gaussian.least_squares',
                                                                                                              'bayesselect/families/continuous.py'),
                                                  'bayesselect.families.continuous.Gaussian.log_density': ( 'families/continuous.html#gaussian.log_density',

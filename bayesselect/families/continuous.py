@@ -14,7 +14,7 @@ from scipy import special
 from ..core.checks import Array
 from .interface import POSITIVE, REALS, WIDE_SD, Expansion, Family, Guess, Target
 
-# %% ../../nbs/families/03_continuous.ipynb #d6f711d1
+# %% ../../nbs/families/03_continuous.ipynb #92375a33
 class Gaussian(Family):
     "Normal errors with the deviation `sigma`."
 
@@ -47,6 +47,13 @@ class Gaussian(Family):
     def observed(self, y: Array, trials: Array, weights: Array, classes: int | None = None) -> Target:
         values = self.on_mean_scale(y)[None]
         return values, values**2
+
+    def guess(self, y: Array, weights: Array, offset: Array) -> Guess:
+        "Its effects are measured against the noise itself, so they need no unit."
+        values = self.on_mean_scale(y) - offset
+        mean = np.average(values, weights=weights, keepdims=True)
+        variance = np.average((values - mean) ** 2, weights=weights, keepdims=True)
+        return Guess(mean, 1.0, np.log(variance) / 2, WIDE_SD)
 
     def expand(self, eta: Array, aux: Array, target: Target) -> Expansion:
         first_moment, second_moment = target

@@ -152,12 +152,12 @@ def _flip_and_rescale(
     current.scales[pool] = previous
     solve_afresh(space, surrogate, current, solved)
 
-# %% ../../../nbs/averaging/general/05_chain.ipynb #576ad34b
+# %% ../../../nbs/averaging/general/05_chain.ipynb #5d21ea94
 _JUMP_SHARE = 0.01
 _SCALE_SHARE = 0.05
 _PAIR_SHARE = 0.15
 _SMALL_MODEL = 10
-_SHIFTS = (-2, -1, -1, 1, 1, 2)
+_SHIFTS = (-3, -2, -1, -1, 1, 1, 2, 3)
 
 
 @inline_kernel
