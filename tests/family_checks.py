@@ -92,3 +92,51 @@ def check_support(family, truth, predictors, y):
     assert np.isfinite(family.log_density(inside, truth[:predictors], truth[predictors:], ONE)).all()
     if (y % 1 == 0).all():
         assert not family.support.contains(y + 0.5).any()
+
+
+def check_derivatives(family, target, log_likelihood, weights, eta, aux, exact=True):
+    """An observed target's loss and derivatives are those of `log_likelihood(eta, aux)`, by row.
+
+    Predictors move along a random column, so that an error in any one row shows.
+    """
+    predictors = len(eta)
+    column = np.random.default_rng(2).normal(size=len(weights))
+    columns = [column] * predictors + [np.ones(len(weights))] * len(aux)
+
+    def moved(step):
+        return eta + step[:predictors] * column, aux + step[predictors:]
+
+    def misfit(step):
+        return -log_likelihood(*moved(step)) @ weights
+
+    def gradient(step):
+        scores = family.expand(*moved(step), target).score
+        return np.array([score * along @ weights for score, along in zip(scores, columns, strict=True)])
+
+    still = np.zeros((len(columns), 1, 1))
+    local = family.expand(eta, aux, target)
+    change = (family.expand(*moved(still + 0.1), target).loss - local.loss) @ weights
+    assert_allclose(change, misfit(still + 0.1) - misfit(still), rtol=1e-8)
+    for j, step in enumerate(steps(still)):
+        assert_allclose(gradient(still)[j], (misfit(step) - misfit(-step)) / (2 * STEP), rtol=1e-5, atol=1e-5)
+        bends = (gradient(step) - gradient(-step)) / (2 * STEP)
+        for i in range(j + 1 if exact else 0):
+            stated = local.curvature.get((i, j), 0) * columns[i] * columns[j] @ weights
+            assert_allclose(stated, bends[i], rtol=1e-5, atol=1e-5)
+    assert all((local.curvature[a, a] >= 0).all() for a in range(predictors))
+
+
+def check_censored(family, y, event):
+    "A censored row has its survival as its likelihood, and the loss follows the likelihood."
+    rng = np.random.default_rng(3)
+    weights = rng.uniform(0.5, 2, len(y))
+    eta = rng.normal(0, 0.5, (1, 2, len(y)))
+    aux = rng.normal(0, 0.5, (len(family.guess(y, weights, 0 * y).aux), 2, 1))
+
+    def log_likelihood(eta, aux):
+        return family.censored_log_density(y, event, eta, aux)
+
+    assert_allclose(
+        np.exp(log_likelihood(eta, aux))[:, event == 0], family.survival(y, eta, aux)[:, event == 0]
+    )
+    check_derivatives(family, family.censored(y, event, weights), log_likelihood, weights, eta, aux)

@@ -39,7 +39,7 @@ def _expand_logit(eta: Array, mu: Array) -> Expansion:
     p = odds / total
     return Expansion(np.maximum(np.log(total), eta) - mu * eta, [p - mu], {(0, 0): p / total})
 
-# %% ../../nbs/families/04_binary.ipynb #ebd088e5
+# %% ../../nbs/families/04_binary.ipynb #dc39ee76
 class Binomial(Family):
     "Successes in a known number of trials."
 
@@ -57,6 +57,10 @@ class Binomial(Family):
         log_ways = -np.log1p(trials) - special.betaln(y + 1, trials - y + 1)
         return y * log_p + (trials - y) * log_q + log_ways
 
+    def cdf(self, y: Array, eta: Array, aux: Array, trials: Array | int = 1) -> Array:
+        successes = np.clip(np.floor(y), 0, trials)
+        return np.where(y < 0, 0, special.bdtr(successes, np.asarray(trials, int), self.mean(eta, aux)))
+
     def sample(self, rng: np.random.Generator, eta: Array, aux: Array, trials: Array) -> Array:
         return rng.binomial(trials.astype(int), self.mean(eta, aux))
 
@@ -69,11 +73,11 @@ class Binomial(Family):
             return _expand_logit(eta[0], mu)
         return _expand_any_link(self.link, eta[0], mu)
 
-# %% ../../nbs/families/04_binary.ipynb #3375ea9c
+# %% ../../nbs/families/04_binary.ipynb #6e56d52e
 class Bernoulli(Binomial):
     "One trial in each row."
 
     name = "bernoulli"
-    support = Support("values of 0 or 1", lambda y: (y == 0) | (y == 1))
+    support = Support("values of 0 or 1", lambda y: (y == 0) | (y == 1), lower=0, upper=1, discrete=True)
     binary = True
     takes_trials = False

@@ -14,7 +14,7 @@ from scipy import special
 from ..core.checks import Array
 from .interface import POSITIVE, REALS, WIDE_SD, Expansion, Family, Guess, Target
 
-# %% ../../nbs/families/03_continuous.ipynb #92375a33
+# %% ../../nbs/families/03_continuous.ipynb #5c58a62d
 class Gaussian(Family):
     "Normal errors with the deviation `sigma`."
 
@@ -36,6 +36,9 @@ class Gaussian(Family):
         log_sigma = aux[0]
         residual = (y - self.mean(eta, aux)) * np.exp(-log_sigma)
         return -0.5 * residual**2 - (log_sigma + 0.5 * np.log(2 * np.pi))
+
+    def cdf(self, y: Array, eta: Array, aux: Array) -> Array:
+        return special.ndtr((y - self.mean(eta, aux)) * np.exp(-aux[0]))
 
     def sample(self, rng: np.random.Generator, eta: Array, aux: Array, trials: Array) -> Array:
         return rng.normal(self.mean(eta, aux), np.exp(aux[0]))
@@ -68,7 +71,7 @@ class Gaussian(Family):
             curvature={(0, 0): slope**2 * precision, (1, 1): np.full_like(precision, 2)},
         )
 
-# %% ../../nbs/families/03_continuous.ipynb #cceb19c3
+# %% ../../nbs/families/03_continuous.ipynb #fd149050
 class LogNormal(Gaussian):
     "A response whose logarithm is normal."
 
@@ -84,6 +87,10 @@ class LogNormal(Gaussian):
     def log_density(self, y: Array, eta: Array, aux: Array, trials: Array) -> Array:
         log_y = np.log(y)
         return super().log_density(log_y, eta, aux, trials) - log_y
+
+    def cdf(self, y: Array, eta: Array, aux: Array) -> Array:
+        with np.errstate(divide="ignore"):
+            return super().cdf(np.log(np.maximum(y, 0)), eta, aux)
 
     def sample(self, rng: np.random.Generator, eta: Array, aux: Array, trials: Array) -> Array:
         return np.exp(super().sample(rng, eta, aux, trials))
@@ -124,7 +131,7 @@ def _information_on_log_nu(nu: Array) -> Array:
     trigammas = special.polygamma(1, nu / 2) - special.polygamma(1, (nu + 1) / 2)
     return trigammas * nu**2 / 4 - nu * (nu + 5) / (2 * (nu + 1) * (nu + 3))
 
-# %% ../../nbs/families/03_continuous.ipynb #9b8b3335
+# %% ../../nbs/families/03_continuous.ipynb #f4f2b659
 class StudentT(Family):
     "Errors with the scale `sigma` and `nu` degrees of freedom."
 
@@ -144,6 +151,10 @@ class StudentT(Family):
         sigma, nu = np.exp(aux)
         log_kernel = np.log1p(((y - self.mean(eta, aux)) / sigma) ** 2 / nu)
         return -(nu + 1) / 2 * log_kernel - (log_sigma + log_nu / 2 + special.betaln(nu / 2, 0.5))
+
+    def cdf(self, y: Array, eta: Array, aux: Array) -> Array:
+        sigma, nu = np.exp(aux)
+        return special.stdtr(nu, (y - self.mean(eta, aux)) / sigma)
 
     def sample(self, rng: np.random.Generator, eta: Array, aux: Array, trials: Array) -> Array:
         sigma, nu = np.exp(aux)

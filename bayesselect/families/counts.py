@@ -14,7 +14,7 @@ from scipy import special
 from ..core.checks import Array
 from .interface import COUNTS, WIDE_SD, Expansion, Family, Guess, Target
 
-# %% ../../nbs/families/05_counts.ipynb #f1f7e16e
+# %% ../../nbs/families/05_counts.ipynb #c37a17e1
 class Poisson(Family):
     "Counts whose variance is their mean."
 
@@ -26,6 +26,9 @@ class Poisson(Family):
         mean = self.mean(eta, aux)
         log_mean = eta[0] if self.link_name == "log" else np.log(mean)
         return y * log_mean - mean - special.gammaln(y + 1)
+
+    def cdf(self, y: Array, eta: Array, aux: Array) -> Array:
+        return np.where(y < 0, 0, special.pdtr(np.floor(np.maximum(y, 0)), self.mean(eta, aux)))
 
     def sample(self, rng: np.random.Generator, eta: Array, aux: Array, trials: Array) -> Array:
         return rng.poisson(self.mean(eta, aux))
@@ -58,7 +61,7 @@ def _integrals(h: Array, alpha: Array) -> list[Array]:
     terms = _SPACING * h * np.exp(-alpha * _GRID)
     return [alpha**power * (terms @ _GRID**power)[:, None] for power in range(3)]
 
-# %% ../../nbs/families/05_counts.ipynb #97a198e7
+# %% ../../nbs/families/05_counts.ipynb #99b66c3e
 class NegativeBinomial(Family):
     "Counts with the variance mu + mu² / alpha."
 
@@ -75,6 +78,11 @@ class NegativeBinomial(Family):
         log_ways = special.gammaln(counts + alpha) - special.gammaln(alpha) - special.gammaln(counts + 1)
         odds = mean / alpha
         return log_ways[..., which] + y * np.log(odds) - (alpha + y) * np.log1p(odds)
+
+    def cdf(self, y: Array, eta: Array, aux: Array) -> Array:
+        alpha = np.exp(aux[0])
+        p = alpha / (alpha + self.mean(eta, aux))
+        return np.where(y < 0, 0, special.betainc(alpha, np.floor(np.maximum(y, 0)) + 1, p))
 
     def sample(self, rng: np.random.Generator, eta: Array, aux: Array, trials: Array) -> Array:
         return rng.negative_binomial(np.exp(aux[0]), 1 / (1 + self.mean(eta, aux) * np.exp(-aux[0])))

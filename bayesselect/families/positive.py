@@ -19,7 +19,7 @@ def trigamma(x: Array) -> Array:
     series = r * (1 + r * (1 / 2 + r * (1 / 6 + r * r * (-1 / 30 + r * r * (1 / 42 - r * r / 30)))))
     return series + 1 / x**2 + 1 / (x + 1) ** 2 + 1 / (x + 2) ** 2 + 1 / (x + 3) ** 2
 
-# %% ../../nbs/families/06_positive.ipynb #2aa8208d
+# %% ../../nbs/families/06_positive.ipynb #c7fde318
 class Gamma(Family):
     "A positive response with the shape `alpha`."
 
@@ -34,6 +34,10 @@ class Gamma(Family):
         alpha = np.exp(aux[0])
         scaled = alpha * y / self.mean(eta, aux)
         return alpha * np.log(scaled) - scaled - np.log(y) - special.gammaln(alpha)
+
+    def cdf(self, y: Array, eta: Array, aux: Array) -> Array:
+        alpha = np.exp(aux[0])
+        return special.gammainc(alpha, alpha * np.maximum(y, 0) / self.mean(eta, aux))
 
     def sample(self, rng: np.random.Generator, eta: Array, aux: Array, trials: Array) -> Array:
         return rng.gamma(np.exp(aux[0]), self.mean(eta, aux) * np.exp(-aux[0]))

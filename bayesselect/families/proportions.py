@@ -13,13 +13,13 @@ from ..core.checks import Array
 from .interface import WIDE_SD, Expansion, Family, Guess, Support, Target
 from .positive import trigamma
 
-# %% ../../nbs/families/07_proportions.ipynb #7ce9adfb
+# %% ../../nbs/families/07_proportions.ipynb #24abe15b
 class Beta(Family):
     "A proportion with the concentration `kappa`."
 
     name = "beta"
     links = ("logit", "probit", "cloglog")
-    support = Support("values between 0 and 1", lambda y: (y > 0) & (y < 1))
+    support = Support("values between 0 and 1", lambda y: (y > 0) & (y < 1), lower=0, upper=1)
     aux_names = ("kappa",)
     exact_curvature = False
 
@@ -29,6 +29,10 @@ class Beta(Family):
     def log_density(self, y: Array, eta: Array, aux: Array, trials: Array) -> Array:
         a, b = self._shapes(eta, aux)
         return (a - 1) * np.log(y) + (b - 1) * np.log1p(-y) - special.betaln(a, b)
+
+    def cdf(self, y: Array, eta: Array, aux: Array) -> Array:
+        a, b = self._shapes(eta, aux)
+        return special.betainc(a, b, np.clip(y, 0, 1))
 
     def sample(self, rng: np.random.Generator, eta: Array, aux: Array, trials: Array) -> Array:
         a, b = self._shapes(eta, aux)

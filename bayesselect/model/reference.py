@@ -20,7 +20,7 @@ from .draws import Draws, evenly_spaced
 from .labels import Labels
 from .response import Response, ResponseReader, Rows, Table
 
-# %% ../../nbs/model/05_reference.ipynb #b76f1c5c
+# %% ../../nbs/model/05_reference.ipynb #d47334c3
 type Refit = Callable[[Array, int, int], Reference]
 
 ALL_ROWS = slice(None)
@@ -68,7 +68,10 @@ class Reference:
     def log_density(self, eta: Array, aux: Array, rows: Rows = ALL_ROWS) -> Array:
         "The log density of the fitted `rows` under any parameters, as (rows, draws)."
         response = self.response
-        density = self.family.log_density(response.y[rows], eta, aux, response.trials[rows])
+        if response.event is None:
+            density = self.family.log_density(response.y[rows], eta, aux, response.trials[rows])
+        else:
+            density = self.family.censored_log_density(response.y[rows], response.event[rows], eta, aux)
         if response.weights is not None:
             density = density * response.weights[rows]
         return density.T
@@ -125,6 +128,8 @@ class Reference:
 
     def log_density_at(self, data: Table, target: Hashable) -> Array:
         "The log density of the response in new rows, as (draws, rows)."
+        if self.response.event is not None:
+            raise ValueError(f"The censoring of {self.response.name!r} cannot be read from new rows.")
         y = self._reader.values(data, target)
         return self.family.log_density(y, self.eta_at(data), self.draws.aux, self.trials_at(data))
 

@@ -33,7 +33,7 @@ class ResponseReader(Protocol):
     def trials(self, data: Table) -> Array:
         "Each row's number of trials."
 
-# %% ../../nbs/model/01_response.ipynb #822b58eb
+# %% ../../nbs/model/01_response.ipynb #466d985c
 @dataclass(frozen=True, eq=False)
 class Response:
     "The observed outcomes."
@@ -46,11 +46,14 @@ class Response:
     exposure: Array | None = None  # Multiplies each row's expected count
     classes: list[Hashable] | None = None  # The label of each code
     reader: ResponseReader | None = None
+    event: Array | None = None  # 1 where the time y ended in the event, and 0 where it was censored
 
     def __post_init__(self) -> None:
-        for part in self.rows, self.trials, self.weights, self.exposure:
+        for part in self.rows, self.trials, self.weights, self.exposure, self.event:
             if part is not None and len(part) != len(self.y):
                 raise ValueError(f"The response has {len(self.y)} values, but a part of it has {len(part)}.")
+        if self.event is not None and not np.isin(self.event, (0, 1)).all():
+            raise ValueError("event must be 1 where the event was seen and 0 where the time was censored.")
 
     def __len__(self) -> int:
         return len(self.y)
@@ -62,8 +65,8 @@ class Response:
 
     @property
     def bic_rows(self) -> float:
-        "The number of observations that BIC charges by."
-        return float(self.counts.sum())
+        "The number of observations that BIC charges by. Censored ones do not count."
+        return float(self.counts.sum() if self.event is None else self.counts @ self.event)
 
     @property
     def log_exposure(self) -> Array:
@@ -72,6 +75,8 @@ class Response:
 
     def target(self, family: Family) -> Target:
         "The target whose loss is minus this response's log-likelihood."
+        if self.event is not None:
+            return family.censored(self.y, self.event, self.counts)
         classes = None if self.classes is None else len(self.classes)
         return family.observed(self.y, self.trials, self.counts, classes)
 
@@ -88,4 +93,5 @@ class Response:
             trials=self.trials[rows],
             weights=None if self.weights is None else self.weights[rows],
             exposure=None if self.exposure is None else self.exposure[rows],
+            event=None if self.event is None else self.event[rows],
         )
