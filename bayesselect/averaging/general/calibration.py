@@ -5,36 +5,62 @@
 # %% auto #0
 __all__ = ['calibrated']
 
-# %% ../../../nbs/averaging/general/11_calibration.ipynb #61850289
+# %% ../../../nbs/averaging/general/11_calibration.ipynb #1952e008
 import numpy as np
 
 from .laplace import Refitter
+from .problem import Problem
 from .space import State, as_table
 from .surrogate import Surrogate
 from .updates import score_states, sizes_of
+from ...core.checks import Array
 
-# %% ../../../nbs/averaging/general/11_calibration.ipynb #eecf61e0
-_OFTEN = 10
-_RIDGE = 3.0
+# %% ../../../nbs/averaging/general/11_calibration.ipynb #9841ce9e
+_PROBED = 200
+_PROBES = 4
+
+
+def _probes(states: list[State], inclusion: Array, problem: Problem) -> list[State]:
+    "Some of the states, each with one more term."
+    rare = [term for term in np.argsort(-inclusion) if inclusion[term] * len(states) < 3 * _PROBES]
+    terms = np.repeat([term for term in rare if problem.space.free[term]][:_PROBED], _PROBES).tolist()
+    widths = np.diff(problem.space.starts)
+    probes = []
+    for number, term in enumerate(terms):
+        state = states[(number * len(states) // _PROBES + number // _PROBES) % len(states)]
+        larger = sorted({*state.terms, term})
+        if widths[larger].sum() <= problem.space.room and set(problem.parents[term]) <= set(larger):
+            probes.append(State(tuple(larger), state.scales))
+    return probes
+
+# %% ../../../nbs/averaging/general/11_calibration.ipynb #a9add4a6
+_RIDGE = 1.0
+_LARGEST_SHORTFALL = 100.0
 _WEIGHT_RANGE = (0.25, 0.75)
 
 
-def calibrated(surrogate: Surrogate, states: list[State], refitter: Refitter) -> Surrogate:
+def calibrated(
+    surrogate: Surrogate,
+    states: list[State],  # From chains on the surrogate
+    inclusion: Array,  # Each term's probability, roughly
+    refitter: Refitter,
+) -> Surrogate:
     "The surrogate, adjusted to match the refitted evidence of these states."
     space = refitter.problem.space
+    states = states + _probes(states, inclusion, refitter.problem)
     table = as_table(states, space)
     errors = refitter.log_ratios(table, surrogate)
+    errors = np.maximum(errors - np.median(errors), -_LARGEST_SHORTFALL)
     scores = score_states(space, surrogate, table)
     holding = table.holds.sum(axis=0)
-    common = np.flatnonzero(np.minimum(holding, len(states) - holding) >= _OFTEN)
+    common = np.flatnonzero(np.minimum(holding, len(states) - holding) >= _PROBES)
     log_determinant = scores.log_determinant * (not space.bic_penalty)
     sizes = sizes_of(space, table.holds)
     features = np.column_stack([scores.explained, -log_determinant, sizes, table.holds[:, common]])
 
-    fitted = np.isfinite(errors)
-    features = features[fitted] - features[fitted].mean(axis=0)
+    features = features - features.mean(axis=0)
     gram = features.T @ features + _RIDGE * np.eye(features.shape[1])
-    right = features.T @ errors[fitted]
+    right = features.T @ errors
     current = np.array([surrogate.explained_weight, surrogate.determinant_weight])
     weights = np.clip(current + np.linalg.solve(gram, right)[:2], *_WEIGHT_RANGE)
     per_parameter, *per_term = np.linalg.solve(gram[2:, 2:], right[2:] - gram[2:, :2] @ (weights - current))

@@ -34,13 +34,16 @@ from ..priors import IMPOSSIBLE
 from ...core.checks import Array
 from ...core.compiled import kernel
 
-# %% ../../../nbs/averaging/general/05_chain.ipynb #2f50f239
+# %% ../../../nbs/averaging/general/05_chain.ipynb #b2ec5151
 class Moves(NamedTuple):
     "What a chain may try."
 
-    schedule: Array  # Free terms to pick from. One that is listed more often is tried more often
+    schedule: (
+        Array  # Free terms to pick from, in rising order. One that is listed more often is tried more often
+    )
     partners: Lists  # Each term's close correlates
     jumps: Lists  # Sets of terms to flip together
+    turnover: float = 0.0  # The share of steps that add a random term or drop one of the model's
 
 
 class Tally(NamedTuple):
@@ -52,7 +55,7 @@ class Tally(NamedTuple):
 
 MAX_LOG_ODDS = 700.0  # The exponential overflows soon after
 
-# %% ../../../nbs/averaging/general/05_chain.ipynb #2e7f3752
+# %% ../../../nbs/averaging/general/05_chain.ipynb #1a9ee6d9
 @inline_kernel
 def _flipped_evidence(
     space: Space, surrogate: Surrogate, current: Current, solved: Solved, term: int
@@ -76,9 +79,15 @@ def _flipped_evidence(
 
 @inline_kernel
 def _draw_term(
-    space: Space, surrogate: Surrogate, current: Current, solved: Solved, term: int, uniform: float
+    space: Space,
+    surrogate: Surrogate,
+    current: Current,
+    solved: Solved,
+    term: int,
+    log_bias: float,
+    uniform: float,
 ) -> float:
-    "A Gibbs step. Returns the term's conditional log odds."
+    "Flip a term at its conditional odds times a bias, or leave it. Returns its conditional log odds."
     sign = -1 if current.holds[term] else 1
     before = log_prior(space, current) + solved_evidence(space, surrogate, solved)
     mark(space, current, term)
@@ -91,7 +100,7 @@ def _draw_term(
     elif after > IMPOSSIBLE:
         after += _flipped_evidence(space, surrogate, current, solved, term)
     gain = min(max(after - before, -MAX_LOG_ODDS), MAX_LOG_ODDS)
-    flips = uniform * (1 + np.exp(-gain)) < 1 and after > IMPOSSIBLE
+    flips = uniform * (1 + np.exp(-gain - log_bias)) < 1 and after > IMPOSSIBLE
     if not flips:
         mark(space, current, term)
     if flips != fit_follows:
@@ -152,9 +161,9 @@ def _flip_and_rescale(
     current.scales[pool] = previous
     solve_afresh(space, surrogate, current, solved)
 
-# %% ../../../nbs/averaging/general/05_chain.ipynb #5d21ea94
-_JUMP_SHARE = 0.01
-_SCALE_SHARE = 0.05
+# %% ../../../nbs/averaging/general/05_chain.ipynb #1c0f9427
+_JUMP_SHARE = 0.03  # These steps go to the scales if there are no jumps
+_SCALE_SHARE = 0.02
 _PAIR_SHARE = 0.15
 _SMALL_MODEL = 10
 _SHIFTS = (-3, -2, -1, -1, 1, 1, 2, 3)
@@ -165,6 +174,16 @@ def _pick(uniform: float, count: int) -> tuple[int, float]:
     "One of `count` choices, and what is left of the random number."
     choice = int(uniform * count)
     return choice, uniform * count - choice
+
+
+@inline_kernel
+def _turnover_bias(space: Space, moves: Moves, current: Current, term: int) -> float:
+    "The log chance of proposing to undo this term's flip, over that of proposing it."
+    width = space.starts[term + 1] - space.starts[term]
+    turns = np.searchsorted(moves.schedule, term + 1) - np.searchsorted(moves.schedule, term)
+    size_with_term = current.parameters[0] + (0 if current.holds[term] else width)
+    drop_over_add = np.log(width / size_with_term * len(moves.schedule) / turns)
+    return -drop_over_add if current.holds[term] else drop_over_add
 
 
 @inner_kernel
@@ -189,7 +208,7 @@ def _make_steps(
             terms = moves.jumps.items[moves.jumps.starts[jump] : moves.jumps.starts[jump + 1]]
             which, choice = _pick(choice, len(terms))
             pool = space.pools[terms[which]]
-            scale = current.scales[pool] if choice < 0.5 else _pick(2 * choice - 1, points)[0]
+            scale = current.scales[pool] if choice < 0.25 else _pick((choice - 0.25) / 0.75, points)[0]
             _flip_and_rescale(space, surrogate, current, solved, terms, pool, scale, accept)
         elif kind < _JUMP_SHARE + _SCALE_SHARE or len(moves.schedule) == 0:
             pool, choice = _pick(choice, len(current.scales))
@@ -206,8 +225,18 @@ def _make_steps(
             if kind > 1 - _PAIR_SHARE and partners > 0:
                 partner = moves.partners.items[first + _pick(choice, partners)[0]]
                 _flip_pair(space, surrogate, current, solved, term, partner, accept)
-            else:
-                odds = np.exp(_draw_term(space, surrogate, current, solved, term, accept))
+                continue
+            is_turnover = kind < _JUMP_SHARE + _SCALE_SHARE + moves.turnover
+            if is_turnover:
+                drops = choice < 0.5
+                if drops and solved.size[0] > 0:
+                    j = solved.active[_pick(2 * choice, solved.size[0])[0]]
+                    term = np.searchsorted(space.starts, j + 1) - 1
+                if current.holds[term] != drops or not space.free[term]:
+                    continue
+            log_bias = _turnover_bias(space, moves, current, term) if is_turnover else 0.0
+            odds = np.exp(_draw_term(space, surrogate, current, solved, term, log_bias, accept))
+            if not is_turnover:  # Only Gibbs steps pick a term whatever the state
                 inside[term] += odds / (1 + odds)
                 outside[term] += 1 / (1 + odds)
 

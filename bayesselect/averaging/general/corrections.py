@@ -77,10 +77,10 @@ def with_sure_terms(
     log_odds[sure] = np.log(_STATES_TRIED) - special.logsumexp(change.reshape(len(sure), -1), axis=1)
     return replace(weighed, log_odds=log_odds)
 
-# %% ../../../nbs/averaging/general/16_corrections.ipynb #0b2fd9d8
+# %% ../../../nbs/averaging/general/16_corrections.ipynb #d69a57b1
 DRAWS = 4000
 _FIRST_PAIRS = 48
-_NEGLIGIBLE_SPREAD = 0.15
+
 _FEW_DRAWS = 32
 _MOST_CELLS = 15_000_000  # Draws times rows
 _LEAST_EFFECTIVE = 200
@@ -148,7 +148,7 @@ def correct_laplace(
     if is_approximate:
         first = draw(_FIRST_PAIRS, weigh=True)
         with np.errstate(invalid="ignore"):
-            is_approximate = not (first.log_real - first.log_normal).std() < _NEGLIGIBLE_SPREAD
+            is_approximate = not (first.log_real - first.log_normal).var() / 4 < precision
     if not is_approximate:
         return Corrected(weighed, draw(DRAWS // 2, weigh=False), np.full(DRAWS, 1 / DRAWS), [])
 

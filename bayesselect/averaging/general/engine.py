@@ -73,7 +73,7 @@ def _check_precision(error: Array, precision: float) -> list[Diagnostic]:
     remedy = "See feature_posteriors_se_. A smaller precision raises the budget."
     return [Diagnostic("sampling_budget", Severity.WARNING, sentence, remedy)]
 
-# %% ../../../nbs/averaging/general/18_engine.ipynb #5b810a81
+# %% ../../../nbs/averaging/general/18_engine.ipynb #70c72675
 def average_general(
     design: Design,  # With an intercept
     response: Response,
@@ -91,9 +91,9 @@ def average_general(
     with interruptible(), one_blas_thread(), share_bar("Models", search.show) as bar:
         chains = run_pilot(problem, refitter, rng)
         weigh = enumerate_states if method == "enumerate" else sample_states
-        weighed = merged(weigh(chains, refitter, 0.8 * search.precision, rng, bar))
+        weighed = merged(weigh(chains, refitter, 0.9 * search.precision, rng, bar))
         weighed = with_sure_terms(weighed, refitter, chains.surrogate, rng)
-        corrected = correct_laplace(weighed, refitter, chains.surrogate, 0.6 * search.precision, rng)
+        corrected = correct_laplace(weighed, refitter, chains.surrogate, 0.4 * search.precision, rng)
         modes = modes_of(weighed.states, refitter, chains.surrogate)
         mean, sd = moments(problem, weighed, modes, corrected)
         models = general_models(corrected, modes, refitter, chains.surrogate, len(design.terms), rng)

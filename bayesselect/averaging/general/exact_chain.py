@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['run_exact_chains']
 
-# %% ../../../nbs/averaging/general/12_exact_chain.ipynb #5af387e1
+# %% ../../../nbs/averaging/general/12_exact_chain.ipynb #ea515ebd
 from collections import Counter
 
 import numpy as np
@@ -13,7 +13,7 @@ from scipy import special
 from tqdm import tqdm
 
 from .chain import new_tally, run_chains
-from .laplace import Refitter
+from .laplace import Refitter, refit_cost
 from .pilot import Chains
 from bayesselect.averaging.general.reweighting import (
     GROUPS,
@@ -27,8 +27,9 @@ from bayesselect.averaging.general.reweighting import (
 from .space import State, StateTable, as_table
 from ...core.parallel import show_share
 
-# %% ../../../nbs/averaging/general/12_exact_chain.ipynb #e85f804b
-_CHAINS = 8 * GROUPS
+# %% ../../../nbs/averaging/general/12_exact_chain.ipynb #c8f28f76
+_CHAINS = 4 * GROUPS
+_STEPS_PER_REFIT = 3  # The steps of a proposal may cost as much as this many refits
 _ACCEPTANCE = 0.45
 
 
@@ -42,7 +43,9 @@ class _ExactChains:
         self.table = as_table(starts, chains.problem.space)
         self.log_ratios = refitter.log_ratios(self.table, chains.surrogate)
         self.proposed = new_tally(_CHAINS, chains.problem.space)
-        self.steps = float(len(chains.moves.schedule) + 2)
+        affordable = _STEPS_PER_REFIT * refit_cost(chains.problem, chains.size) / chains.step_cost
+        self.longest = max(2, min(affordable, 4 * len(chains.moves.schedule) + 20))
+        self.steps = self.longest / 2 + 1
         self.spent = 0.0
 
     def advance(self) -> float:
@@ -66,8 +69,8 @@ class _ExactChains:
 
     def tune(self) -> None:
         "Move once, and lengthen or shorten the proposals."
-        longest = 4 * len(self.chains.moves.schedule) + 20
-        self.steps = float(np.clip(self.steps * np.exp(2 * (self.advance() - _ACCEPTANCE)), 2, longest))
+
+        self.steps = float(np.clip(self.steps * np.exp(2 * (self.advance() - _ACCEPTANCE)), 2, self.longest))
 
 # %% ../../../nbs/averaging/general/12_exact_chain.ipynb #9d5a3d1a
 _FEW_VISITS = 10

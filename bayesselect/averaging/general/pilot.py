@@ -79,11 +79,17 @@ class Chains:
         tallies, tables = zip(*spread(work, zip(starts, rng.spawn(GROUPS)), workers, prefer="threads"))
         return Stretch(Tally(*map(np.vstack, zip(*tallies))), StateTable(*map(np.vstack, zip(*tables))))
 
-# %% ../../../nbs/averaging/general/10_pilot.ipynb #00f2b783
+# %% ../../../nbs/averaging/general/10_pilot.ipynb #054f87f3
+_STAND_IN = 0.7  # Less correlated terms change places easily enough one at a time
+
+
 def _partners(problem: Problem, correlates: Correlates) -> Lists:
     owner = np.repeat(np.arange(len(problem.parents)), problem.columns.widths)
     partners: list[list[int]] = [[] for _ in problem.parents]
-    for first, second in zip(owner[correlates.first].tolist(), owner[correlates.second].tolist()):
+    close = np.abs(correlates.correlation) > _STAND_IN
+    for first, second in zip(
+        owner[correlates.first[close]].tolist(), owner[correlates.second[close]].tolist()
+    ):
         if first != second and problem.space.free[second]:
             partners[first].append(second)
     return as_lists(partners)
@@ -145,12 +151,16 @@ def _distance(surrogate: Surrogate, old: Point, new: Point) -> float:
     change = (new.coefs - old.coefs).T @ surrogate.columns
     return float(np.einsum("ar,abr,br->", change, surrogate.curvature, change) / 2)
 
-# %% ../../../nbs/averaging/general/10_pilot.ipynb #0b115d12
+# %% ../../../nbs/averaging/general/10_pilot.ipynb #bf140704
 _MOST_ROUNDS = 8
 _SAVES = 3
 _SWEEPS = 2  # Before each save
 _LEAST_SPACING = 100
 _SETTLED = 1.0
+_MOST_JUMPING_ROUNDS = 3  # For chains in different modes to find the better one
+_JUMPING_STEPS = 4000
+_MANY_TERMS = 100
+_TURNOVER = 0.3
 
 
 def first_chains(problem: Problem, point: Point, rng: np.random.Generator) -> Chains:
@@ -161,7 +171,8 @@ def first_chains(problem: Problem, point: Point, rng: np.random.Generator) -> Ch
     local = likelihood.by_row(level * np.ones(likelihood.rows), point.base[None, likelihood.predictors :])
     residual = np.vstack([likelihood.weighted(score, 1) for score in local.score[: likelihood.predictors]])
     correlates = close_correlates(problem.columns.values)
-    moves = Moves(np.array(problem.free, np.int64), _partners(problem, correlates), as_lists([]))
+    turnover = _TURNOVER if len(problem.free) > _MANY_TERMS else 0.0
+    moves = Moves(np.array(problem.free, np.int64), _partners(problem, correlates), as_lists([]), turnover)
     return Chains(problem, surrogate, moves, dispersed_starts(problem, surrogate, residual, correlates, rng))
 
 
@@ -182,4 +193,9 @@ def run_pilot(problem: Problem, refitter: Refitter, rng: np.random.Generator) ->
             moved = _distance(chains.surrogate, previous, point)
         if number > 0 and moved < _SETTLED:
             break
+    for _ in range(_MOST_JUMPING_ROUNDS):
+        if not disputes(stretch):
+            break
+        stretch = chains.run(1, _JUMPING_STEPS, rng, refitter.n_jobs)
+        chains = taught(chains, stretch)
     return chains

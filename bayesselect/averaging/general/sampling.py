@@ -5,30 +5,32 @@
 # %% auto #0
 __all__ = ['sample_states']
 
-# %% ../../../nbs/averaging/general/14_sampling.ipynb #258ab1d6
+# %% ../../../nbs/averaging/general/14_sampling.ipynb #4c31b345
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 from tqdm import tqdm
 
 from .calibration import calibrated
 from .chain import Tally, new_tally
 from .exact_chain import run_exact_chains
 from .laplace import Refitter, refit_cost
-from .pilot import Chains, disputes, taught
+from .pilot import Chains, Stretch, disputes, taught
 from .reweighting import GROUPS, Reweighted, Weighed, reweight
 from .space import State
 from ...core.checks import Array
 from ...core.parallel import show_share
 
-# %% ../../../nbs/averaging/general/14_sampling.ipynb #49b02cac
-_BUDGET = 4e9
+# %% ../../../nbs/averaging/general/14_sampling.ipynb #1c41f27c
+_BUDGET = 3e9
 _LEAST_REFITS = 4000
 _DEFAULT_PRECISION = 0.005
 _POOR = 0.35  # Below this efficiency, reweighting is not to be trusted
 _GOOD = 0.85  # Above it, calibrating is not worth a fresh start
-_MOST_CALIBRATIONS = 3
+_FAIR = 0.6  # Nor, above this, is calibrating again
+_MOST_CALIBRATIONS = 2
 _MOST_RESTARTS = 3
 _CHEAP = 1e8
 _LONGEST_RUN = 5e8  # So that progress shows, and Ctrl-C is heard
@@ -47,7 +49,7 @@ def _first_effort(chains: Chains) -> _Effort:
         saves = 128.0
     else:
         saves = float(np.clip(_CHEAP / refit_cost(chains.problem, chains.size) / GROUPS, 16, 48))
-    return _Effort(max(4000, 3 * len(chains.moves.schedule)), saves)
+    return _Effort(max(4000, 2 * len(chains.moves.schedule)), saves)
 
 
 def _next_effort(done: _Effort, found: Reweighted, precision: float) -> _Effort:
@@ -67,6 +69,7 @@ class _Record:
         self.groups: list[Array] = []
         self.log_ratios: list[Array] = []
         self.done = _Effort(0, 0)
+        self.saved = chains.states  # By the last run
 
     def extend(self, chains: Chains, effort: _Effort, refitter: Refitter, rng: np.random.Generator) -> Chains:
         "Run the chains, and return them as they then stand."
@@ -80,14 +83,14 @@ class _Record:
         self.groups.append(np.repeat(np.arange(GROUPS), saves))
         self.log_ratios.append(refitter.log_ratios(stretch.saved, chains.surrogate))
         self.done = _Effort(self.done.steps + saves * spacing, self.done.saves + saves)
-        self.last = stretch._replace(tally=self.tally)
+        self.saved = stretch.saved
         return replace(chains, states=stretch.ends)
 
     def reweighted(self) -> Reweighted:
         membership = np.arange(GROUPS)[:, None] == np.concatenate(self.groups)
         return reweight(self.tally, self.states, membership.astype(float), np.concatenate(self.log_ratios))
 
-# %% ../../../nbs/averaging/general/14_sampling.ipynb #348c6a07
+# %% ../../../nbs/averaging/general/14_sampling.ipynb #5cba89f2
 def sample_states(
     chains: Chains,  # From the pilot
     refitter: Refitter,
@@ -109,20 +112,28 @@ def sample_states(
         cost = GROUPS * (effort.steps * chains.step_cost + effort.saves * per_refit)
         spent += cost
         found = record.reweighted()
-        if found.efficiency < (_POOR if calibrations else _GOOD) and calibrations < _MOST_CALIBRATIONS:
+        is_first_round = len(record.groups) == 1
+        wanted = (_FAIR if calibrations else _GOOD) if is_first_round else _POOR
+        if found.efficiency < wanted and calibrations < _MOST_CALIBRATIONS and spent < budget / 2:
             calibrations += 1
-            chains = replace(chains, surrogate=calibrated(chains.surrogate, record.states, refitter))
-            chains = replace(chains, states=chains.run(1, int(effort.steps / 2), rng, refitter.n_jobs).ends)
+            inclusion = special.expit(found.result.log_odds)
+            chains = replace(
+                chains, surrogate=calibrated(chains.surrogate, record.states, inclusion, refitter)
+            )
+            chains = replace(chains, states=chains.run(1, int(effort.steps / 4), rng, refitter.n_jobs).ends)
             record = _Record(chains)
             continue
         if found.efficiency < _POOR:
-            return run_exact_chains(chains, found.result, refitter, precision, budget, rng, bar)
+            return run_exact_chains(
+                chains, found.result, refitter, precision, max(budget - spent, budget / 2), rng, bar
+            )
         error = found.result.error.max(initial=0)
         if error <= precision or spent >= budget:
             return found.result
         show_share(bar, max(spent / budget, (precision / error) ** 2))
-        chains = taught(chains, record.last)
-        if disputes(record.last) and restarts < _MOST_RESTARTS:
+        so_far = Stretch(record.tally, record.saved)
+        chains = taught(chains, so_far)
+        if disputes(so_far) and restarts < _MOST_RESTARTS:
             restarts += 1
             chains = replace(chains, states=chains.run(1, int(effort.steps), rng, refitter.n_jobs).ends)
             record = _Record(chains)

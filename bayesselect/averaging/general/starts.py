@@ -46,20 +46,28 @@ def _at_best_scale(problem: Problem, surrogate: Surrogate, terms: tuple[int, ...
     ]
     return states[score_states(space, surrogate, as_table(states, space)).log_posterior.argmax()]
 
-# %% ../../../nbs/averaging/general/09_starts.ipynb #af4f864c
+# %% ../../../nbs/averaging/general/09_starts.ipynb #d97d66a3
 _SHEDDING_SWEEPS = 30
 
 
-def _shed(problem: Problem, surrogate: Surrogate, state: State, rng: np.random.Generator) -> State:
+_LARGE_SCALE = 16.0
+
+
+def _shed(problem: Problem, surrogate: Surrogate, terms: tuple[int, ...], rng: np.random.Generator) -> State:
+    "What is left of a model when its needless terms have gone, with the scales held large meanwhile."
     space = problem.space
-    own = np.array([term for term in state.terms if space.free[term]], np.int64)
+    point = int(np.abs(np.log(space.precisions * _LARGE_SCALE**2)).argmin())
+    held = np.full_like(space.log_scale_prior, -np.inf)
+    held[:, point] = 0
+    state = State(terms, (point,) * len(held))
+    own = np.array([term for term in terms if space.free[term]], np.int64)
     moves = Moves(own, as_lists([()] * len(space.free)), as_lists([]))
     steps = _SHEDDING_SWEEPS * len(own)
-    return run_chains(
-        space, surrogate, moves, as_table([state], space), 1, steps, rng, new_tally(1, space)
-    ).states()[0]
+    frozen = space._replace(log_scale_prior=held)
+    end = run_chains(frozen, surrogate, moves, as_table([state], space), 1, steps, rng, new_tally(1, space))
+    return _at_best_scale(problem, surrogate, end.states()[0].terms)
 
-# %% ../../../nbs/averaging/general/09_starts.ipynb #aa856e6a
+# %% ../../../nbs/averaging/general/09_starts.ipynb #b1e327f5
 def dispersed_starts(
     problem: Problem,
     surrogate: Surrogate,
@@ -73,9 +81,11 @@ def dispersed_starts(
     most = min(_LARGE_MODEL, problem.likelihood.rows // 2)
     ranked = np.arange(len(columns)) if len(columns) <= most else joint_ranking(columns, residual)
     rankings = [[], owner[ranked].tolist(), owner[best_pairs(columns, residual, correlates).ravel()].tolist()]
-    small, large, pairs = (
-        _at_best_scale(problem, surrogate, _filled(problem, each, most)) for each in rankings
-    )
-    if len(columns) > most:
-        large = _shed(problem, surrogate, large, rng)
-    return as_table([small, large, small, pairs] * (GROUPS // 4), problem.space)
+    small, large, pairs = (_filled(problem, each, most) for each in rankings)
+    starts = [
+        _at_best_scale(problem, surrogate, small),
+        _at_best_scale(problem, surrogate, large if len(columns) <= most else small),
+        _shed(problem, surrogate, large, rng),
+        _shed(problem, surrogate, pairs, rng),
+    ]
+    return as_table(starts * (GROUPS // len(starts)), problem.space)
