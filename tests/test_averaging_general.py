@@ -112,12 +112,13 @@ def test_counts_against_integration():
     assert_allclose(found.coef_mean, means, atol=0.01)
 
 
+@pytest.mark.slow
 def test_the_stated_error_is_the_real_one():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(150, 12)) + rng.normal(size=(150, 1))
     y = coin_flips(X[:, :4] @ [1.2, -0.8, 0.5, 0.3], rng)
     truth = average(X, y, method="enumerate", precision=0.002).inclusion
-    runs = [average(X, y, method="sample", precision=0.01, seed=seed) for seed in range(8)]
+    runs = [average(X, y, method="sample", precision=0.01, seed=seed) for seed in range(40)]
     uncertain = (truth > 0.05) & (truth < 0.95)
     z = np.array([(run.inclusion - truth) / run.inclusion_se for run in runs])[:, uncertain]
     assert 0.5 < np.sqrt((z**2).mean()) < 1.5
