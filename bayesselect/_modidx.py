@@ -383,6 +383,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                                    'bayesselect/adapters/pymc_models.py'),
                                                   'bayesselect.adapters.pymc_models.BuiltModel.potential_names': ( 'adapters/pymc_models.html#builtmodel.potential_names',
                                                                                                                    'bayesselect/adapters/pymc_models.py'),
+                                                  'bayesselect.adapters.pymc_models.BuiltModel.weighted_names': ( 'adapters/pymc_models.html#builtmodel.weighted_names',
+                                                                                                                  'bayesselect/adapters/pymc_models.py'),
                                                   'bayesselect.adapters.pymc_models._as_sampled': ( 'adapters/pymc_models.html#_as_sampled',
                                                                                                     'bayesselect/adapters/pymc_models.py'),
                                                   'bayesselect.adapters.pymc_models._density_inputs': ( 'adapters/pymc_models.html#_density_inputs',

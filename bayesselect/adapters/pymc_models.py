@@ -27,7 +27,7 @@ from ..core.sampling import quiet
 if TYPE_CHECKING:
     import bambi as bmb
 
-# %% ../../nbs/adapters/20_pymc_models.ipynb #4c718cee
+# %% ../../nbs/adapters/20_pymc_models.ipynb #3ae096c5
 type Model = pm.Model | bmb.Model
 
 
@@ -55,6 +55,12 @@ class BuiltModel:
     def observed_names(self) -> list[str]:
         "The observed variables, in the order in which their rows are joined."
         return sorted(rv.name for rv in self.pymc.observed_RVs)
+
+    @property
+    def weighted_names(self) -> list[str]:
+        "The observed variables whose density Bambi wrote itself, as a weight times that of a family."
+        is_weighted = self.bambi is not None and self.bambi.response_term.is_weighted
+        return self.observed_names if is_weighted else []
 
     @property
     def potential_names(self) -> list[str]:

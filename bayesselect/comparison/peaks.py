@@ -40,7 +40,7 @@ def _swap(parameters: Sequence[Parameter], order: list[int], points: Array) -> A
         )
     return swapped
 
-# %% ../../nbs/comparison/04a_peaks.ipynb #ea133cde
+# %% ../../nbs/comparison/04a_peaks.ipynb #559c9833
 _MOST_REFLECTED = 200  # Entries, and pairs of parameters
 _MOST_LABELS = 10
 
@@ -58,7 +58,12 @@ def symmetries(parameters: Sequence[Parameter]) -> list[PointFunction]:
     reflected = [slots, *([slot] for slot in slots), *pairs[:_MOST_REFLECTED], *entries[:_MOST_REFLECTED]]
     maps: list[PointFunction] = [partial(_reflect, each) for each in reflected]
     for labels in range(2, _MOST_LABELS + 1):
-        labelled = [each for each in parameters if labels in each.shape]
+        # A matrix that is packed into a vector, as a correlation matrix is, has no axis to swap along.
+        labelled = [
+            each
+            for each in parameters
+            if labels in each.shape and len(each.shape) == len(each.unconstrained_shape)
+        ]
         if not labelled:
             continue
         groups = [labelled] if len(labelled) == 1 else [labelled, *([each] for each in labelled)]

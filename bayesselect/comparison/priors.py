@@ -30,7 +30,7 @@ _UNNORMALISED = {
     Trait.SIMULATOR: "a Simulator has no normalised likelihood, so there is no evidence.",
 }
 
-# %% ../../nbs/comparison/03_priors.ipynb #fbbe8fb4
+# %% ../../nbs/comparison/03_priors.ipynb #de6b3dd2
 def check_proper(
     model: BuiltModel,
     assume_normalised: Sequence[str] = (),  # Potentials and custom densities that lack no constant
@@ -73,7 +73,7 @@ def check_proper(
             f"The parameters {listing(discrete)} are discrete. Sum them out of the model, as with pm.Mixture."
         )
     hand_written = [name for name in traits if Trait.HAND_WRITTEN in traits[name]] + potentials
-    if unsure := [name for name in hand_written if name not in trusted]:
+    if unsure := [name for name in hand_written if name not in [*trusted, *model.weighted_names]]:
         raise ValueError(
             f"{listing(unsure)}: a Potential or custom density may be unnormalised. If it is a likelihood or a prior "
             f"with all its constants, pass assume_normalised={unsure} to marginal_likelihood."
