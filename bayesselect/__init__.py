@@ -18,6 +18,7 @@ _PUBLIC = {
     "projection.plots": ["plot_compare", "plot_stability"],
     "projection.coefficient_plots": ["plot_dist", "plot_forest"],
     "averaging.bma": ["BayesianModelAveraging"],
+    "averaging.classifier": ["BayesianModelAveragingClassifier"],
     "averaging.exhbma.exhaustive": ["ExhaustiveLinearRegression"],
     "averaging.exhbma.models": ["ModelInfo"],
     "averaging.exhbma.ridge": ["LinearRegression"],

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['feature_posterior', 'weight_diagram', 'sigma_posterior']
 
-# %% ../../nbs/averaging/08_plots.ipynb #95923986
+# %% ../../nbs/averaging/08_plots.ipynb #b18e8e5f
 from collections.abc import Hashable, Sequence
 
 import matplotlib.pyplot as plt
@@ -16,7 +16,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from sklearn.utils.validation import check_is_fitted
 
-from .bma import BayesianModelAveraging
+from .estimator import ModelAverage
 from .exhbma.exhaustive import ExhaustiveLinearRegression
 from ..core.checks import Array, check_between, check_count
 from ..core.display import literal
@@ -53,9 +53,9 @@ def _shown_labels(
     shown = np.sort(np.argsort(-importance, kind="stable")[:_MOST_LABELS])
     return shown, [literal(labels[position]) for position in shown]
 
-# %% ../../nbs/averaging/08_plots.ipynb #8b6d50d6
+# %% ../../nbs/averaging/08_plots.ipynb #1962ed52
 def feature_posterior(
-    model: BayesianModelAveraging | ExhaustiveLinearRegression,  # Fitted
+    model: ModelAverage | ExhaustiveLinearRegression,  # A fitted regressor or classifier
     figsize: tuple[float, float] | None = None,  # In inches; by default it grows with the features
     color: str = "C0",  # Of the bars
     title: str | None = None,
@@ -84,10 +84,9 @@ def feature_posterior(
         ax.axhline(height, color="0.4", linestyle="--", linewidth=0.8)
     return figure, ax
 
-# %% ../../nbs/averaging/08_plots.ipynb #c40c4dde
+# %% ../../nbs/averaging/08_plots.ipynb #0a39f472
 def weight_diagram(
-    model: BayesianModelAveraging
-    | ExhaustiveLinearRegression,  # Fitted. The first shows standardised coefficients
+    model: ModelAverage | ExhaustiveLinearRegression,  # Fitted. The first shows standardised coefficients
     n_top: int = 100,  # How many models to show
     figsize: tuple[float, float] | None = None,  # In inches; by default it grows with the features
     column_downward: bool = True,  # The first feature at the top
@@ -106,7 +105,10 @@ def weight_diagram(
     "The coefficients of the most probable models, side by side. Past 60 columns, only the 60 largest."
     top = model.top_coefficients(check_count("n_top", n_top))
     coefs = top.to_numpy()
-    shown, labels = _shown_labels(yticklabels, list(top.columns), "yticklabels", np.abs(coefs).sum(axis=0))
+    names = (
+        [f"{name[0]}: {name[1]}" for name in top.columns] if top.columns.nlevels == 2 else list(top.columns)
+    )
+    shown, labels = _shown_labels(yticklabels, names, "yticklabels", np.abs(coefs).sum(axis=0))
     figsize = figsize or (7, max(2.6, 1 + 0.22 * len(shown)))
     figure, ax = _frame(figsize, title, xlabel, ylabel, titlesize, labelsize, ticklabelsize)
     held = np.ma.masked_equal(coefs.T[shown], 0)
@@ -128,7 +130,7 @@ def _cell_edges(positions: Array) -> Array:
     padded = np.pad(np.log(positions), 1, "reflect", reflect_type="odd")
     return np.exp((padded[:-1] + padded[1:]) / 2)
 
-# %% ../../nbs/averaging/08_plots.ipynb #8cee28bc
+# %% ../../nbs/averaging/08_plots.ipynb #969ccf9f
 def sigma_posterior(
     model: ExhaustiveLinearRegression,  # Fitted
     plot_range: float = 10,  # How far below its peak the colour scale reaches
@@ -147,9 +149,9 @@ def sigma_posterior(
     ticklabelsize: float = 10,
 ) -> tuple[Figure, Axes]:
     "The log of evidence times prior density at each grid point. The peak should lie well inside."
-    if isinstance(model, BayesianModelAveraging):
+    if isinstance(model, ModelAverage):
         raise TypeError(
-            "sigma_posterior needs an ExhaustiveLinearRegression. BayesianModelAveraging has no grid."
+            f"sigma_posterior needs an ExhaustiveLinearRegression. {type(model).__name__} has no grid."
         )
     check_is_fitted(model)
     noise, coef = model.grid_
