@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from bayesselect import BayesianModelAveraging
+from bayesselect import BayesianModelAveraging, BayesianModelAveragingClassifier
 
 FITS = json.loads((CASES / "averaging/g_priors/expected.json").read_text())["fits"]
 
@@ -124,8 +124,20 @@ def test_draws_work_in_arviz():
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
-@parametrize_with_checks([BayesianModelAveraging()])
+@parametrize_with_checks([BayesianModelAveraging(weight_type="frequency")])
 def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@parametrize_with_checks(
+    [BayesianModelAveraging(), BayesianModelAveragingClassifier()],
+    expected_failed_checks=lambda _: {
+        "check_sample_weight_equivalence_on_dense_data": "Weights are relative"
+    },
+)
+def test_estimator_checks_with_relative_weights(estimator, check):
     check(estimator)
 
 

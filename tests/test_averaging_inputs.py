@@ -73,6 +73,7 @@ def test_read_only_arrays_units_and_means():
         (lambda d: d, {"keep": ["x9"]}, "keep names 'x9'"),
         (lambda d: d, {"prior": "flat"}, "Unknown prior 'flat'"),
         (lambda d: d, {"model_prior": 1.5}, "model_prior"),
+        (lambda d: d, {"weight_type": "auto"}, "Unknown weight_type 'auto'"),
         (lambda d: d, {"g": 5}, 'only used with prior="g"'),
     ],
 )
@@ -164,11 +165,10 @@ def test_weights():
     assert_allclose([bma.intercept_, *bma.coef_], np.linalg.lstsq(root[:, None] * X, root * data.y)[0])
     assert_allclose(fit(data, weights).summary(), fit(data, weights / 1000).summary())
     counts = np.ceil(weights)
-    with pytest.warns(UserWarning, match=f"counts of repeated rows, {counts.sum():.0f} in all"):
-        counted = fit(data, counts)
+    counted = fit(data, counts, weight_type="frequency")
     assert_allclose(counted.summary(), fit(data.loc[data.index.repeat(counts.astype(int))]).summary())
-    assert not bma.notes_ and not fit(data, counts, weight_type="frequency").notes_
-    assert_allclose(fit(data, counts, weight_type="precision").summary(), fit(data, counts / 7).summary())
+    assert not bma.notes_ and not counted.notes_
+    assert_allclose(fit(data, counts).summary(), fit(data, counts / 7).summary())
 
 
 @any_method

@@ -23,6 +23,13 @@ def shards(n_jobs):
     return bs.BayesianModelAveraging(n_jobs=n_jobs).fit(X[:, 1:], X[:, 0] + X[:, 1]).summary()
 
 
+def refitted_models(n_jobs):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(20_000, 8))
+    y = X[:, 0] + 0.04 * X[:, 1:].sum(axis=1) + rng.logistic(size=len(X)) > 0
+    return bs.BayesianModelAveragingClassifier(random_state=0, n_jobs=n_jobs).fit(X, y).summary()
+
+
 def permutations(n_jobs):
     data, features = simulated(30_000), ["x1", "x2", "x3"]
     return bs.PermutationImportance(
@@ -37,7 +44,7 @@ def client():
         yield client
 
 
-@pytest.mark.parametrize("work", [refits, shards, permutations])
+@pytest.mark.parametrize("work", [refits, shards, refitted_models, permutations])
 def test_a_cluster_gives_the_serial_result(client, work):
     with joblib.parallel_config(backend="dask"), get_task_stream(client) as stream:
         spread = work(None)

@@ -73,7 +73,7 @@ def choose_prior(prior: str, g: float | None, family: Family) -> str:
         )
     return prior
 
-# %% ../../nbs/averaging/04_fitting.ipynb #6d097c54
+# %% ../../nbs/averaging/04_fitting.ipynb #8a2e035c
 _CONSTANT = 1e-14  # A range this small, relative to the values, is rounding error
 
 
@@ -87,7 +87,8 @@ def _copies_of_numbers(X: Array, response: Response) -> Array:
     outcomes = np.array([values - values.mean() for values in versions if np.ptp(values) > 0])
     centred = X - X.mean(axis=0)
     total = np.outer((outcomes**2).sum(axis=1), np.einsum("ij,ij->j", centred, centred))
-    return ((outcomes @ centred) ** 2 > (1 - EXACT_FIT) * total).any(axis=0)
+    r2 = (outcomes @ centred) ** 2 / total
+    return (r2 > 1 - EXACT_FIT).any(axis=0)
 
 
 def _copies_of_classes(X: Array, owner: Array, response: Response) -> Array:

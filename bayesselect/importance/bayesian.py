@@ -106,7 +106,7 @@ def _renaming(methods: Mapping[Kind, Method], names: Mapping[Hashable, Hashable]
 
     return {kind: partial(call, method) for kind, method in methods.items()}
 
-# %% ../../nbs/importance/03_bayesian.ipynb #976070e2
+# %% ../../nbs/importance/03_bayesian.ipynb #58a09b26
 def from_own_model(
     model: HasReference, data: pd.DataFrame, features: list[Hashable], target: Hashable
 ) -> Predictor:
@@ -114,7 +114,8 @@ def from_own_model(
     predictor = from_reference(model.as_reference(DRAWS), data, target)
     if not (hasattr(model, "features_") and hasattr(model, "predict")):
         return predictor
-    predictor = replace(predictor, methods={**predictor.methods, Kind.VALUE: model.predict})
+    if predictor.classes is None:  # A classifier's `predict` gives labels, where we need probabilities
+        predictor = replace(predictor, methods={**predictor.methods, Kind.VALUE: model.predict})
     if set(model.features_) <= set(data.columns):
         return predictor
     names = dict(zip(features, model.features_))
