@@ -76,7 +76,8 @@ def test_every_family_gives_every_result(family):
     bma = fitted(family)
     assert bma.prior_ == ("zellner-siow" if family == "gaussian" else "normal")
     assert not bma.notes_
-    assert bma.top_models(1).features[0] == ("x0",)
+    assert all("x0" in features for features in bma.top_models(4).features)
+    assert bma.feature_posteriors_[0] > 0.99
     assert_allclose(bma.coef_[..., 0], [1, -1] if family == "categorical" else 1, atol=0.5)
     assert ("mcse" in bma.summary()) == bma.feature_posteriors_se_.any()
     assert bma.top_coefficients(2).columns.equals(bma.summary().index)

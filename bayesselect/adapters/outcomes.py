@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['CLASS_FAMILIES', 'NUMBER_FAMILIES', 'read_exposure', 'read_event', 'read_numbers', 'read_labels']
 
-# %% ../../nbs/adapters/31_outcomes.ipynb #79063cde
+# %% ../../nbs/adapters/31_outcomes.ipynb #e6963e94
 from dataclasses import replace
 
 import numpy as np
@@ -14,17 +14,22 @@ from numpy.typing import ArrayLike
 
 from .estimators import per_row
 from .frames import as_series
-from .targets import read_target
+from .targets import target_response
 from ..core.checks import Array, check_complete, check_option, listing
 from ..families.interface import COUNTS, Family
-from ..families.registry import FAMILIES
+from ..families.registry import ALL_FAMILIES
 from ..model.response import Response
 
-# %% ../../nbs/adapters/31_outcomes.ipynb #0034378c
-CLASS_FAMILIES = [name for name, kind in FAMILIES.items() if kind.binary or kind.has_classes]
+# %% ../../nbs/adapters/31_outcomes.ipynb #4e4c860e
+CLASS_FAMILIES = [name for name, kind in ALL_FAMILIES.items() if kind.binary or kind.has_classes]
 NUMBER_FAMILIES = [
-    name for name, kind in FAMILIES.items() if not (name in CLASS_FAMILIES or kind.takes_trials)
+    name for name, kind in ALL_FAMILIES.items() if not (name in CLASS_FAMILIES or kind.takes_trials)
 ]
+
+# %% ../../nbs/adapters/31_outcomes.ipynb #4cbc2770
+def _with_safe_link(name: str) -> Family:
+    kind = ALL_FAMILIES[name]
+    return kind(kind.safe_link)
 
 # %% ../../nbs/adapters/31_outcomes.ipynb #ca3fe58c
 def read_exposure(exposure: ArrayLike | None, rows: pd.Index, family: Family) -> Array | None:
@@ -63,7 +68,7 @@ def read_event(event: ArrayLike | None, rows: pd.Index, family: Family) -> Array
         )
     return per_row(event, rows, "event") == 1
 
-# %% ../../nbs/adapters/31_outcomes.ipynb #8b09c4fc
+# %% ../../nbs/adapters/31_outcomes.ipynb #9a738ca3
 def read_numbers(
     y: pd.Series,
     rows: pd.Index,  # Of the features
@@ -86,7 +91,8 @@ def read_numbers(
         raise ValueError(
             f"y is constant in its {len(numbers)} sample(s), so no feature can explain it. Check the data."
         )
-    family, response = read_target(pd.Series(numbers, rows[counted], name="y"), family_name)
+    family = _with_safe_link(family_name)
+    response = target_response(pd.Series(numbers, rows[counted], name="y"), family)
     if (exposures := read_exposure(exposure, rows, family)) is not None:
         response = replace(response, exposure=exposures[counted])
     if (events := read_event(event, rows, family)) is not None:
@@ -123,7 +129,7 @@ def _check_labels(labels: pd.Series) -> None:
             'or declare them as classes with astype("category").'
         )
 
-# %% ../../nbs/adapters/31_outcomes.ipynb #ec6cc094
+# %% ../../nbs/adapters/31_outcomes.ipynb #fac8846b
 def read_labels(
     y: pd.Series,
     rows: pd.Index,  # Of the features
@@ -138,4 +144,5 @@ def read_labels(
     per_row(y if y.dtype.kind == "f" else y.notna(), rows, "y")  # Its length, its order and any infinity
     labels = y.set_axis(rows)[counted].rename("y")
     _check_labels(labels)
-    return read_target(labels, family_name or _usual_family(labels))
+    family = _with_safe_link(family_name or _usual_family(labels))
+    return family, target_response(labels, family)

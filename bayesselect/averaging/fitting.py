@@ -73,7 +73,7 @@ def choose_prior(prior: str, g: float | None, family: Family) -> str:
         )
     return prior
 
-# %% ../../nbs/averaging/04_fitting.ipynb #8a2e035c
+# %% ../../nbs/averaging/04_fitting.ipynb #6218ff67
 _CONSTANT = 1e-14  # A range this small, relative to the values, is rounding error
 
 
@@ -88,7 +88,7 @@ def _copies_of_numbers(X: Array, response: Response) -> Array:
     centred = X - X.mean(axis=0)
     total = np.outer((outcomes**2).sum(axis=1), np.einsum("ij,ij->j", centred, centred))
     r2 = (outcomes @ centred) ** 2 / total
-    return (r2 > 1 - EXACT_FIT).any(axis=0)
+    return 1 - r2.max(axis=0) < EXACT_FIT
 
 
 def _copies_of_classes(X: Array, owner: Array, response: Response) -> Array:
