@@ -36,7 +36,7 @@ def search_cost(choices: float) -> float:
     "About the deviance that the best of so many useless terms gains."
     return 2 * np.log(max(choices, 1))
 
-# %% ../../nbs/importance/23_curves.ipynb #6b802374
+# %% ../../nbs/importance/23_curves.ipynb #df6ef48a
 _THRESHOLDS = 20  # Neighbouring steps are alike, so a column's count as about this many choices
 
 
@@ -45,7 +45,7 @@ def _best_threshold(others: OtherFeatures, residual: Array, parent: Array) -> tu
     table = others.table
     products = residual * parent
     squares = parent**2
-    total = squares.sum()
+    total = squares.sum() or 1.0  # A parent of zeros gains nothing at any threshold
     products = products - squares * products.sum() / total
     constant = np.ptp(squares) == 0
     gains = np.zeros(len(table.X))
