@@ -120,7 +120,8 @@ def test_lognormal_is_gaussian_on_the_log(prior):
     found = estimator("lognormal", prior=prior).fit(X, y)
     expected = estimator("gaussian", prior=prior).fit(X, np.log(y))
     assert_frame_equal(found.summary(), expected.summary())
-    assert_allclose(np.log(found.predict_interval(X[:2])), expected.predict_interval(X[:2]), atol=1e-6)
+    # The two intervals come from different numbers of draws.
+    assert_allclose(np.log(found.predict_interval(X[:2])), expected.predict_interval(X[:2]), atol=0.01)
     assert_allclose(found.predict(X[:5]), np.exp(expected.predict(X[:5]) + 0.7**2 / 2), rtol=0.08)
 
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['BayesianModelAveraging']
 
-# %% ../../nbs/averaging/06_bma.ipynb #394555ff
+# %% ../../nbs/averaging/06_bma.ipynb #aaf95000
 from collections.abc import Hashable, Sequence
 from typing import Self
 
@@ -18,11 +18,12 @@ from ..adapters.estimators import as_response, per_row, row_weights
 from ..adapters.frames import Table, as_series
 from ..adapters.outcomes import read_event, read_exposure, read_numbers
 from .estimator import ModelAverage, read_training
-from .predictions import concordance, posterior_mean, response_interval, survival_curves
+from .gaussian.conjugate import predictive_interval
+from .predictions import concordance
 from ..core.checks import Array, Seed, as_numbers, check_between, listing
 from ..core.diagnostics import Diagnostic, Severity, warn
+from ..families.continuous import Gaussian
 from ..families.interface import REALS, Family
-from ..families.survival import Cox
 from ..model.response import Response
 
 # %% ../../nbs/averaging/06_bma.ipynb #8908cc3a
@@ -34,7 +35,7 @@ def _two_values(family: Family, response: Response) -> list[Diagnostic]:
     sentence = f"y has only the values {listing(values)}, which the {family.name} family does not describe."
     return [Diagnostic("two_values", Severity.WARNING, sentence, "Use BayesianModelAveragingClassifier.")]
 
-# %% ../../nbs/averaging/06_bma.ipynb #fc0f2012
+# %% ../../nbs/averaging/06_bma.ipynb #aa0f470d
 class BayesianModelAveraging(RegressorMixin, ModelAverage):
     "Regression for numbers, counts and survival times, averaged over every subset of the features."
 
@@ -97,7 +98,7 @@ class BayesianModelAveraging(RegressorMixin, ModelAverage):
         columns = self._encoder.encode(table)
         if self._family.support is REALS or self._family.takes_censoring:  # Linear in the coefficients
             return columns @ self.coef_ + self.intercept_
-        return posterior_mean(self._family, self._prediction_draws(), columns, exposures)
+        return self._predictions(columns, exposures).mean()
 
     def predict_interval(
         self,
@@ -110,9 +111,10 @@ class BayesianModelAveraging(RegressorMixin, ModelAverage):
         prob = check_between("prob", prob, 0, 1)
         table = self._table(X)
         exposures = read_exposure(exposure, table.index, self._family)
-        return response_interval(
-            self._family, self._prediction_draws(), self._encoder.encode(table), prob, exposures
-        )
+        columns = self._encoder.encode(table)
+        if type(self._family) is Gaussian:  # A mixture of normals has a quicker route
+            return predictive_interval(self._prediction_draws(), columns, prob)
+        return self._predictions(columns, exposures).interval(prob)
 
     def predict_survival(
         self,
@@ -121,12 +123,10 @@ class BayesianModelAveraging(RegressorMixin, ModelAverage):
     ) -> Array:  # (rows, times)
         "For `cox`: the posterior probability that each row has had no event by each time."
         columns = self._columns(X)
-        if not isinstance(self._family, Cox):
-            raise ValueError(f'predict_survival needs family="cox", and this is a {self.family_} model.')
         horizons = as_numbers(np.atleast_1d(as_series(times)), "times")
         if len(horizons) == 0 or (horizons < 0).any():
             raise ValueError("times must hold at least one time, and none that is negative.")
-        return survival_curves(self._family, self._prediction_draws(), columns, horizons)
+        return self._predictions(columns).survival(horizons)
 
     def score(
         self,

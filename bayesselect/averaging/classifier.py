@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['BayesianModelAveragingClassifier']
 
-# %% ../../nbs/averaging/07_classifier.ipynb #3a89627e
+# %% ../../nbs/averaging/07_classifier.ipynb #bbb09f51
 from collections.abc import Hashable, Sequence
 from typing import Self
 
@@ -18,11 +18,10 @@ from ..adapters.estimators import as_response
 from ..adapters.frames import Table
 from ..adapters.outcomes import read_labels
 from .estimator import ModelAverage, read_training
-from .predictions import class_probabilities, over_draws, probability_interval
 from ..core.checks import Array, Seed, check_between
 from ..core.diagnostics import warn
 
-# %% ../../nbs/averaging/07_classifier.ipynb #2de216be
+# %% ../../nbs/averaging/07_classifier.ipynb #0ecb82d6
 class BayesianModelAveragingClassifier(ClassifierMixin, ModelAverage):
     "Logistic regression for two, several or ordered classes, averaged over every subset of the features."
 
@@ -73,17 +72,13 @@ class BayesianModelAveragingClassifier(ClassifierMixin, ModelAverage):
         check_is_fitted(self)
         if not self._family.ordered:
             raise AttributeError(f"The {self.family_} family has no thresholds_. See intercept_.")
-        draws = self._prediction_draws()
+        draws = self._prediction_draws().parameters
         (thresholds,) = self._family.constrain(draws.aux, np.full(len(draws), self._posterior.intercept))
         return thresholds.mean(axis=0)
 
     def predict_proba(self, X: Table | ArrayLike) -> Array:
         "The posterior probability of each of `classes_`, as (rows, classes)."
-        columns = self._columns(X)
-        draws = self._prediction_draws()
-        return over_draws(
-            lambda eta: class_probabilities(self._family, eta, draws.aux).mean(axis=0), draws, columns
-        )
+        return self._predictions(self._columns(X)).probabilities()
 
     def predict(self, X: Table | ArrayLike) -> Array:
         "The most probable class."
@@ -97,5 +92,4 @@ class BayesianModelAveragingClassifier(ClassifierMixin, ModelAverage):
     ) -> Array:  # (rows, classes, 2): lower and upper ends
         "An equal-tailed interval for the probability of each of `classes_`."
         prob = check_between("prob", prob, 0, 1)
-        columns = self._columns(X)
-        return probability_interval(self._family, self._prediction_draws(), columns, prob)
+        return self._predictions(self._columns(X)).probability_intervals(prob)

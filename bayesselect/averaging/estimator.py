@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Training', 'read_training', 'ModelAverage']
 
-# %% ../../nbs/averaging/09_estimator.ipynb #543d850e
+# %% ../../nbs/averaging/09_estimator.ipynb #ad5b1f48
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
@@ -22,6 +22,7 @@ from ..adapters.tables import TableEncoder, table_reference
 from .datatree import labelled_draws
 from .fitting import Priors, average_table, choose_prior, observation_weights
 from .posterior import ParameterDraws, SearchOptions
+from .predictions import Predictions
 from ..core.checks import Array, Seed, as_seed, check_between, check_count, check_option
 from ..core.diagnostics import Diagnostic
 from ..core.parallel import check_jobs
@@ -53,7 +54,7 @@ def read_training(X: Table | ArrayLike, sample_weight: ArrayLike | None) -> Trai
     table = as_table(X)
     return Training(X, table, TableEncoder.learn(table), row_weights(sample_weight, table.index))
 
-# %% ../../nbs/averaging/09_estimator.ipynb #7619aa27
+# %% ../../nbs/averaging/09_estimator.ipynb #fab8de3b
 _MOST_DRAWS = 4000
 _LEAST_DRAWS = 500
 _DRAWN_COEFFICIENTS = 2**23
@@ -181,9 +182,14 @@ class ModelAverage(BaseEstimator):
         check_is_fitted(self)
         return self._posterior.models.draw(check_count("draws", count), np.random.default_rng(self._seed))
 
-    def _prediction_draws(self) -> Draws:
+    def _prediction_draws(self) -> ParameterDraws:
         count = np.clip(_DRAWN_COEFFICIENTS // self.coef_.size, _LEAST_DRAWS, _MOST_DRAWS)
-        return self._draws(int(count)).parameters
+        return self._draws(int(count))
+
+    def _predictions(self, columns: Array, exposure: Array | None = None) -> Predictions:
+        return Predictions(
+            self._family, self._prediction_draws().parameters, columns, exposure, self.progressbar
+        )
 
     def _table(self, X: Table | ArrayLike) -> pd.DataFrame:
         check_is_fitted(self)

@@ -73,7 +73,7 @@ def choose_prior(prior: str, g: float | None, family: Family) -> str:
         )
     return prior
 
-# %% ../../nbs/averaging/04_fitting.ipynb #6218ff67
+# %% ../../nbs/averaging/04_fitting.ipynb #f38aa5a5
 _CONSTANT = 1e-14  # A range this small, relative to the values, is rounding error
 
 
@@ -95,7 +95,7 @@ def _copies_of_classes(X: Array, owner: Array, response: Response) -> Array:
     "Which columns belong to a feature that has one value for each class."
     _, first, codes = np.unique(response.y, return_index=True, return_inverse=True)
     by_class = X[first]
-    varies_within = (X != by_class[codes]).any(axis=0)
+    varies_within = (by_class[codes] != X).any(axis=0)
     candidates = np.setdiff1d(owner, owner[varies_within])
     copies = [
         feature
