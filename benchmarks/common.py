@@ -37,14 +37,19 @@ def timed(work: Callable[[], Any], repeats: int = 1) -> tuple[float, Any]:
     return statistics.median(seconds), result
 
 
-def run_r(script: str, tables: dict[str, pd.DataFrame], *arguments: Any) -> dict:
-    """Run an R script in a folder that holds `tables` as CSV files. Its last line of output is JSON."""
+def run_peer(program: str, script: str, tables: dict[str, pd.DataFrame], *arguments: Any) -> dict:
+    """Run a script in a folder that holds `tables` as CSV files. Its last line of output is JSON."""
     with tempfile.TemporaryDirectory() as folder:
         for name, table in tables.items():
             table.to_csv(Path(folder) / f"{name}.csv", index=False)
-        command = ["Rscript", str((HERE / script).resolve()), *map(str, arguments)]
+        command = [program, str((HERE / script).resolve()), *map(str, arguments)]
         output = subprocess.run(command, cwd=folder, stdout=subprocess.PIPE, text=True, check=True).stdout
     return json.loads(output.splitlines()[-1])
+
+
+def run_r(script: str, tables: dict[str, pd.DataFrame], *arguments: Any) -> dict:
+    """The same for R. BAYESSELECT_RSCRIPT names an Rscript that is not the one on the path."""
+    return run_peer(os.environ.get("BAYESSELECT_RSCRIPT", "Rscript"), script, tables, *arguments)
 
 
 def fresh_process(code: str, **environment: str) -> str:
