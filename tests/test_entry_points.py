@@ -125,18 +125,31 @@ def step_and_press(self, point):
     return step(self, point)
 
 pymc.NUTS.step = step_and_press
-data = helpers.simulated()
-{call}
+bs.quiet_fit(bambi.Model("y ~ x1", helpers.simulated()))
+print("went on")
+"""
+
+PRESS_CTRL_C_IN_AVERAGING = """
+import signal, helpers, bayesselect as bs
+from bayesselect.averaging.general.laplace import Refitter
+signal.signal(signal.SIGINT, signal.default_int_handler)
+fit = Refitter.fit
+
+def press_and_fit(*arguments, **options):
+    signal.raise_signal(signal.SIGINT)
+    return fit(*arguments, **options)
+
+Refitter.fit = press_and_fit
+bs.select(helpers.simulated().assign(y=lambda d: d.y > 0), "y")
 print("went on")
 """
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "call", ["bs.quiet_fit(bambi.Model('y ~ x1', data))", "bs.select(data.assign(y=data.y > 0), 'y')"]
+    "code", [PRESS_CTRL_C_IN_SAMPLING, PRESS_CTRL_C_IN_AVERAGING], ids=["quiet_fit", "select"]
 )
-def test_ctrl_c_while_sampling_gives_no_result(call):
-    code = PRESS_CTRL_C_IN_SAMPLING.format(call=call)
+def test_ctrl_c_while_sampling_gives_no_result(code):
     result = subprocess.run([sys.executable, "-c", code], cwd=TESTS, capture_output=True, text=True)
     assert result.returncode == -signal.SIGINT, result.stderr
     assert result.stderr.strip().endswith("KeyboardInterrupt") and "went on" not in result.stdout

@@ -2,6 +2,8 @@
 
 import logging
 import pickle
+import subprocess
+import sys
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
@@ -13,6 +15,7 @@ import pytest
 from helpers import drawn_text, simulated
 from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
+from scipy.special import expit
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import cross_val_score
@@ -24,6 +27,7 @@ from threadpoolctl import threadpool_info
 from bayesselect import ProjectionSelector, select
 from bayesselect.core.diagnostics import Diagnostic, DiagnosticWarning, Severity
 
+GRADES = ["low", "mid", "high"]
 OTHER_LIBRARIES = pytest.mark.parametrize("convert", [pl.from_pandas, pa.table], ids=["polars", "arrow"])
 
 
@@ -143,40 +147,114 @@ def test_bad_input_is_named(change, options, message):
         select(change(simulated()), "y", **options)
 
 
+OUTCOMES = {
+    "bernoulli": lambda eta, rng: pd.qcut(1.5 * eta + rng.logistic(size=len(eta)), 2, ["no", "yes"]),
+    "categorical": lambda eta, rng: pd.qcut(1.5 * eta + rng.logistic(size=len(eta)), 3, GRADES),
+    "cumulative": lambda eta, rng: pd.qcut(1.5 * eta + rng.logistic(size=len(eta)), 3, GRADES),
+    "poisson": lambda eta, rng: rng.poisson(np.exp(1 + 0.6 * eta)),
+    "negativebinomial": lambda eta, rng: rng.negative_binomial(3, 3 / (3 + np.exp(1 + 0.6 * eta))),
+    "gamma": lambda eta, rng: rng.gamma(2, 500 * np.exp(0.6 * eta)),
+    "lognormal": lambda eta, rng: rng.lognormal(5 + 0.6 * eta, 0.7),
+    "beta": lambda eta, rng: rng.beta(10 * expit(0.6 * eta - 0.5), 10 * expit(0.5 - 0.6 * eta)),
+    "t": lambda eta, rng: 3 + eta + rng.standard_t(3, len(eta)),
+}
+
+
+def outcome_table(family, seed=0):
+    """The target rises with x1, falls with x2, and depends on nothing else."""
+    data = simulated(250, seed).assign(one=1.0)
+    return data.assign(y=OUTCOMES[family](data.x1 - data.x2, np.random.default_rng(100 + seed)))
+
+
+def codes(report):
+    return {note.code for note in report.diagnostics if note.severity >= Severity.WARNING}
+
+
 @pytest.mark.parametrize(
-    "family",
+    ("family", "seed"),
     [
-        None,
-        *(pytest.param(f, marks=pytest.mark.slow) for f in ["negativebinomial", "cumulative", "categorical"]),
+        pytest.param(family, seed, marks=[] if (family, seed) == ("bernoulli", 0) else pytest.mark.slow)
+        for family in OUTCOMES
+        for seed in range(2)
     ],
 )
-def test_other_families_use_a_horseshoe(family):
-    data = simulated(250).assign(one=1.0)
-    eta, rng = data.x1 - data.x2, np.random.default_rng(1)
-    if family == "negativebinomial":
-        data["y"] = rng.negative_binomial(3, 3 / (3 + np.exp(1 + 0.6 * eta)))
-    else:
-        data["y"] = pd.qcut(
-            1.5 * eta + rng.logistic(size=250),
-            *((3, ["low", "mid", "high"]) if family else (2, ["no", "yes"])),
-        )
-    report = select(data, "y", family=family, progressbar=False)
-    assert set(report.selected) == {"x1", "x2"} and "probability" not in report.table
-    assert "converged" in repr(report) and report.submodel.idata.posterior["x1"].size
+def test_every_family_finds_the_true_variables(family, seed):
+    data = outcome_table(family, seed)
+    report = select(data, "y", family=family, random_seed=seed, progressbar=False)
+    assert set(report.selected) == {"x1", "x2"} and not codes(report)
+    assert report.table.probability[:2].min() > 0.99 and report.table.log10_bf[:2].min() > 2
+    assert_allclose(report.table.probability[data.columns.drop("y")], report.averaging.feature_posteriors_)
     predicted = report.submodel.predict(pd.DataFrame({"x1": [-2, 2], "x2": 0})).mean(["chain", "draw"])
     predicted = predicted.sel(y_dim="high") if "y_dim" in predicted.dims else predicted
     assert predicted[1] > 3 * predicted[0]
-    report.plot()
     assert_survives_pickling(report, data)
 
 
+@pytest.mark.parametrize(
+    ("family", "labels"),
+    [
+        (None, pd.CategoricalDtype(["yes", "no"])),
+        pytest.param(
+            "categorical", pd.CategoricalDtype(["mid", "unused", "low", "high"]), marks=pytest.mark.slow
+        ),
+        pytest.param("categorical", str, marks=pytest.mark.slow),
+        pytest.param("cumulative", pd.CategoricalDtype(GRADES, ordered=True), marks=pytest.mark.slow),
+    ],
+)
+def test_the_average_and_the_submodel_mean_the_same_classes(family, labels):
+    data = outcome_table(family or "bernoulli")
+    data["y"] = data.y.astype(str).astype(labels)
+    report = select(data, "y", family=family, progressbar=False)
+    expected = pd.DataFrame(report.averaging.predict_proba(data), columns=report.averaging.classes_)
+    predicted = report.projection[-1].predict(data).mean(["chain", "draw"]).to_pandas()
+    assert_allclose(predicted, expected[predicted.columns if family else "yes"], atol=0.03)
+
+
+def test_two_values_can_be_taken_as_numbers():
+    data = outcome_table("bernoulli").assign(y=lambda d: (d.y == "yes") * 1)
+    with warnings.catch_warnings(action="error"):
+        report = select(data, "y", family="gaussian")
+    assert set(report.selected) == {"x1", "x2"} and "gaussian, identity link" in repr(report)
+    assert "Classifier" not in repr(report)
+
+
 @pytest.mark.slow
-def test_a_copy_of_a_binary_target_is_the_only_message(caplog):
+@pytest.mark.parametrize("seed", range(2))
+def test_counts_near_a_hundred_thousand(seed):
+    data = simulated(200, seed)
+    data["y"] = np.random.default_rng(100 + seed).poisson(1e5 * np.exp(0.2 * data.x1 - 0.003 * data.x2))
+    report = select(data, "y", family="poisson", progressbar=False)
+    assert report.selected == ["x1", "x2"] and not codes(report)
+    assert_allclose(report.submodel.idata.posterior["x2"].mean(), -0.003, atol=0.0007)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize(("family", "classes"), [("bernoulli", 2), ("categorical", 3), ("cumulative", 3)])
+def test_separated_classes(family, classes, seed):
+    data = simulated(150, seed).assign(y=lambda d: pd.qcut(d.x1 - d.x2, classes, labels=False))
+    report = select(data, "y", family=family, progressbar=False)
+    assert set(report.selected) == {"x1", "x2"}
+    assert np.isfinite(report.table.drop(columns="selected").to_numpy(float)).all()
+
+
+@pytest.mark.slow
+def test_no_family_loads_pymc():
+    code = """
+import sys, numpy as np, pandas as pd, bayesselect as bs
+data = pd.DataFrame(np.random.default_rng(0).normal(size=(80, 3)), columns=list("aby"))
+bs.select(data.assign(y=data.a + data.y > 0), "y")
+bs.ProjectionSelector("poisson").fit(data[["a", "b"]], np.exp(data.a).round())
+print({"bambi", "pymc", "pytensor"} & set(sys.modules))
+"""
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_a_copy_of_a_binary_target_is_the_only_warning():
     data = simulated().assign(y=lambda d: d.y > 0, outcome=lambda d: d.y.map({True: "good", False: "bad"}))
-    caplog.set_level("INFO", "bambi")
-    with pytest.warns(UserWarning, match=r"'outcome\[good\]' fit y exactly"):
+    with pytest.warns(DiagnosticWarning, match=r"'outcome\[good\]' fit y exactly") as caught:
         assert select(data, "y", progressbar=False).selected == ["outcome"]
-    assert "Modeling" not in caplog.text
+    assert len(caught) == 1
 
 
 def fit_selector(data, target):
@@ -195,13 +273,13 @@ def test_both_entry_points_warn_of_a_copy_and_of_nothing_milder(call):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("call", [select, fit_selector])
-def test_both_entry_points_warn_of_chains_that_did_not_converge(call, monkeypatch):
-    monkeypatch.setattr("bayesselect.report.horseshoe._ATTEMPTS", [{"tune": 3, "draws": 25}])
-    with pytest.warns(DiagnosticWarning, match="UNRELIABLE.*horseshoe") as caught:
-        call(simulated().assign(y=lambda d: d.y > 0), "y")
-    ours = [warning.message.diagnostic for warning in caught if warning.category is DiagnosticWarning]
-    assert {diagnostic.code for diagnostic in ours} <= {"r_hat", "divergences"}
+def test_the_averages_faults_are_reported_without_its_arguments(monkeypatch):
+    monkeypatch.setattr("bayesselect.averaging.general.corrections._LEAST_EFFECTIVE", np.inf)
+    monkeypatch.setattr("bayesselect.report.reference._PRECISION", 1e-6)
+    report = select(simulated(60).assign(y=lambda d: d.x1 > 0), "y", progressbar=False)
+    assert {"laplace_poor", "sampling_budget"} <= codes(report)
+    for argument in "model_prior", "precision":
+        assert argument in " ".join(report.averaging.notes_) and argument not in repr(report)
 
 
 def test_findings_and_diagnostics_have_codes():
@@ -300,7 +378,7 @@ def test_half_a_million_and_one_rows():
     ("table", "message"),
     [
         (lambda: long_table(2_000_001), "limit of 2,000,000.*random sample"),
-        (lambda: long_table(500_001).assign(y=lambda d: d.y > 0), "limit of 500,000.*random sample"),
+        (lambda: long_table(2_000_001).assign(y=lambda d: d.y > 0), "limit of 2,000,000.*random sample"),
         (lambda: long_table(100_000).assign(site=lambda d: pd.Categorical(d.index // 5)), "fewer features"),
         (
             lambda: long_table(100_000).assign(
@@ -311,8 +389,7 @@ def test_half_a_million_and_one_rows():
     ],
 )
 def test_a_table_past_a_limit_is_refused_before_any_fit(table, message, monkeypatch):
-    monkeypatch.delattr("bayesselect.report.reference.BayesianModelAveraging")
-    monkeypatch.delattr("bayesselect.report.reference.fit_horseshoe")
+    monkeypatch.delattr("bayesselect.report.reference._average")
     with pytest.raises(ValueError, match=message):
         select(table(), "y")
 
@@ -339,5 +416,5 @@ def test_estimator_checks(estimator, check):
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @parametrize_with_checks([ProjectionSelector()])
-def test_estimator_checks_with_mcmc(estimator, check):
+def test_estimator_checks_with_the_family_left_open(estimator, check):
     check(estimator)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Report', 'select']
 
-# %% ../../nbs/report/07_analysis.ipynb #9457c511
+# %% ../../nbs/report/07_analysis.ipynb #dfc6739a
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from os import PathLike
@@ -15,7 +15,6 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from ..adapters.frames import as_frame
-from ..averaging.bma import BayesianModelAveraging
 from ..core.checks import Seed, as_names, as_seed, check_table, listing
 from ..core.diagnostics import Diagnostic, Severity, warn
 from ..core.display import Summarised, Summary
@@ -25,20 +24,20 @@ from ..projection.submodel import SubModel
 from .evidence import evidence_table
 from .findings import findings
 from .page import as_text, draw_evidence, leading, page
-from .reference import Selection, project_table
+from .reference import Averaging, Selection, project_table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-# %% ../../nbs/report/07_analysis.ipynb #d125e7b4
+# %% ../../nbs/report/07_analysis.ipynb #b05dee92
 _GUIDE = (
     "Rank is the order in which a forward search added the variables, and folds is how often the same search, with "
-    "one row left out, selected each. A dip in the elpd marks a near tie for that rank. Where they "
-    "are shown, probability and log10_bf say whether the variable has an effect at all. Importance is the "
+    "one row left out, selected each. A dip in the elpd marks a near tie for that rank. "
+    "Probability and log10_bf say whether the variable has an effect at all. Importance is the "
     "out-of-sample log score lost per row when it is shuffled. None of this shows cause."
 )
 
-# %% ../../nbs/report/07_analysis.ipynb #f7bbff51
+# %% ../../nbs/report/07_analysis.ipynb #c3f3b055
 @dataclass(frozen=True, eq=False, repr=False)
 class Report(Summarised):
     "The selected variables, with the evidence for them."
@@ -51,7 +50,7 @@ class Report(Summarised):
     findings: list[Diagnostic]  # Sentences on disagreements and stand-ins
     diagnostics: list[Diagnostic]  # Sentences on how far to trust the numbers
     projection: ProjectionPredictive  # The search behind the selection
-    averaging: BayesianModelAveraging | None  # The reference, for a Gaussian target
+    averaging: Averaging  # The fitted model average that is the reference
 
     def plot(self) -> "Figure":
         "What each method says about the leading variables, with one standard error."
@@ -94,16 +93,18 @@ class Report(Summarised):
         path = pd.DataFrame.from_dict(scores, orient="index", columns=["elpd_diff", "dse"])
         return draw_evidence(figure, self.table, path)
 
-# %% ../../nbs/report/07_analysis.ipynb #5aa4b210
+# %% ../../nbs/report/07_analysis.ipynb #f045e34b
 def _diagnostics(selection: Selection) -> list[Diagnostic]:
     "Which reference was used, then its diagnostics and the search's."
     reference = selection.reference
     family = reference.family
-    kind = "a regularised horseshoe" if selection.averaging is None else "the Bayesian model average"
+
     details = f"{family.name}, {family.link_name} link"
     if family.binary and reference.response.classes:
         details += f", for the probability of {listing(reference.response.classes[1:])}"
-    description = Diagnostic("reference", Severity.INFO, f"The reference is {kind} ({details}).")
+    description = Diagnostic(
+        "reference", Severity.INFO, f"The reference is the Bayesian model average ({details})."
+    )
     # The projection's advice is for its own arguments, which `select` does not have.
     checks = selection.projection.diagnostics(advice=False)
     own = {diagnostic.code for diagnostic in reference.diagnostics}

@@ -24,18 +24,15 @@ FULL = Budget(rows=500_000, reference_draws=4000, projected_draws=400)
 REDUCED = Budget(rows=2_000_000, reference_draws=1000, projected_draws=100)
 MAX_CELLS = 10**9
 
-# %% ../../nbs/report/01_budget.ipynb #330170f1
+# %% ../../nbs/report/01_budget.ipynb #339e9176
 def budget_for(
     rows: int,
     columns: int,  # With each factor coded as several
-    needs_mcmc: bool,
 ) -> Budget:
     "The draws to use for a table of this size. One that is too large is refused."
-    most = FULL.rows if needs_mcmc else REDUCED.rows
-    if rows > most:
-        whose = " for a target that needs MCMC" if needs_mcmc else ""
+    if rows > REDUCED.rows:
         raise ValueError(
-            f"{rows:,} rows is past the limit of {most:,}{whose}. "
+            f"{rows:,} rows is past the limit of {REDUCED.rows:,}. "
             "Pass a random sample of the rows, such as data.sample(100_000)."
         )
     if rows * columns > MAX_CELLS:

@@ -95,7 +95,7 @@ def left_out_importance(reference: Reference, seed: int, show: bool = False) -> 
             bar.update(len(terms[block]))
     return pd.concat(parts).set_axis([term.name for term in terms])
 
-# %% ../../nbs/report/04_evidence.ipynb #4a7f7bca
+# %% ../../nbs/report/04_evidence.ipynb #4cf74b85
 def evidence_table(
     selection: Selection,
     names: Sequence[Hashable],  # The variables as the caller named them
@@ -111,9 +111,8 @@ def evidence_table(
     table = pd.DataFrame({"selected": np.isin(terms, chosen.term_names)})
     table["rank"] = pd.array([ranks.get(term) for term in terms], "Int64")
     table["folds"] = projection.stability().loc[chosen.size, terms].to_numpy() if chosen.size else 0.0
-    if selection.averaging is not None:
-        table["probability"] = selection.averaging.feature_posteriors_
-        table["log10_bf"] = selection.averaging.log_inclusion_bf_ / np.log(10)
+    table["probability"] = selection.averaging.feature_posteriors_
+    table["log10_bf"] = selection.averaging.log_inclusion_bf_ / np.log(10)
     table[["importance", "se", "p_value"]] = left_out_importance(selection.reference, seed, show).to_numpy()
     table.index = pd.Index(names, name="variable", tupleize_cols=False)
     return table.sort_values(["rank", "importance"], ascending=[True, False])

@@ -34,7 +34,7 @@ def _finding(code: str, claim: str, names: Sequence[Hashable] | pd.Index) -> lis
         return []
     return [Diagnostic(code, Severity.INFO, f"{claim}: {_in_words(names)}.")]
 
-# %% ../../nbs/report/05_findings.ipynb #ba7537c3
+# %% ../../nbs/report/05_findings.ipynb #e2b49f93
 _STABLE_SHARE = 0.8
 _LIKELY = 0.5
 _VERY_LIKELY = 0.75
@@ -44,8 +44,7 @@ _SIGNIFICANCE = 0.05
 def _disagreements(table: pd.DataFrame, chosen: pd.Series) -> list[Diagnostic]:
     "Where another method speaks against projection's choice."
     names = table.index
-    probability = table.get("probability", pd.Series(np.nan, names))
-    very_likely = probability > _VERY_LIKELY
+    very_likely = table.probability > _VERY_LIKELY
     return [
         *_finding(
             "unstable_choice",
@@ -55,7 +54,7 @@ def _disagreements(table: pd.DataFrame, chosen: pd.Series) -> list[Diagnostic]:
         *_finding(
             "low_probability",
             "Selected for prediction, but model averaging doubts that this is the variable with the effect",
-            names[chosen & (probability < _LIKELY)],
+            names[chosen & (table.probability < _LIKELY)],
         ),
         *_finding(
             "low_importance",

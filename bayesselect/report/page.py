@@ -64,7 +64,7 @@ def _draw_path(ax: "Axes", scores: pd.DataFrame, colors: Array) -> None:
     _draw_estimates(ax, scores.elpd_diff, scores.dse, colors)
     ax.set(title="Projection", xlabel="elpd down to here,\nless the reference's")
 
-# %% ../../nbs/report/06_page.ipynb #b5219d4a
+# %% ../../nbs/report/06_page.ipynb #653acce7
 def draw_evidence(
     figure: "Figure",  # An empty one
     table: pd.DataFrame,  # The report's
@@ -77,16 +77,15 @@ def draw_evidence(
     longest_name = max(len(str(name)) for name in table.index)
     figure.set_layout_engine("constrained")
     figure.set_size_inches(7.5 + 0.07 * longest_name, 1.3 + 0.23 * len(table))
-    axes = figure.subplots(1, 3 if "probability" in table else 2, sharey=True, squeeze=False)[0]
+    projection, averaging, permutation = figure.subplots(1, 3, sharey=True)
 
-    _draw_path(axes[0], path.reindex(table["rank"].fillna(-1)), colors)
-    axes[0].set_ylim(len(table) - 0.4, -0.6)
-    axes[0].set_yticks(rows, [literal(name) for name in table.index])
-    if "probability" in table:
-        axes[1].barh(rows, table.probability, 0.6, color=colors)
-        axes[1].set(title="Model averaging", xlabel="Probability of an effect", xlim=(0, 1))
-    _draw_estimates(axes[-1], table.importance, table.se, colors)
-    axes[-1].set(title="Permutation", xlabel="Log score lost per row")
+    _draw_path(projection, path.reindex(table["rank"].fillna(-1)), colors)
+    projection.set_ylim(len(table) - 0.4, -0.6)
+    projection.set_yticks(rows, [literal(name) for name in table.index])
+    averaging.barh(rows, table.probability, 0.6, color=colors)
+    averaging.set(title="Model averaging", xlabel="Probability of an effect", xlim=(0, 1))
+    _draw_estimates(permutation, table.importance, table.se, colors)
+    permutation.set(title="Permutation", xlabel="Log score lost per row")
     return figure
 
 # %% ../../nbs/report/06_page.ipynb #246ba934

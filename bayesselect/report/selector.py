@@ -30,13 +30,13 @@ def _aligned(target: pd.Series, rows: pd.Index) -> pd.Series:
     per_row(pd.Series(0, target.index), rows, "y")
     return target.set_axis(rows).rename("y")
 
-# %% ../../nbs/report/08_selector.ipynb #300a6690
+# %% ../../nbs/report/08_selector.ipynb #79381969
 class ProjectionSelector(SelectorMixin, BaseEstimator):
     "Keeps the features that `select` would. After `fit`, `support_` is their mask and `submodel_` their projection."
 
     def __init__(
         self,
-        family: str | None = None,  # As in `select`. Any but Gaussian runs MCMC in each `fit`
+        family: str | None = None,  # As in `select`
         keep: Sequence[Hashable] = (),  # Names or positions of features to keep whatever the data say
         min_features: int = 0,  # Keep at least this many, for a next step that cannot take none
         random_state: Seed = 456,  # The same seed gives the same selection
