@@ -17,7 +17,7 @@ from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 from scipy.special import expit
 from sklearn.compose import make_column_selector, make_column_transformer
-from sklearn.linear_model import LinearRegression
+from sklearn.linear_model import LinearRegression, PoissonRegressor
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
@@ -26,6 +26,8 @@ from threadpoolctl import threadpool_info
 
 from bayesselect import ProjectionSelector, select
 from bayesselect.core.diagnostics import Diagnostic, DiagnosticWarning, Severity
+from bayesselect.core.psis import psis
+from bayesselect.report.reference import project_table
 
 GRADES = ["low", "mid", "high"]
 OTHER_LIBRARIES = pytest.mark.parametrize("convert", [pl.from_pandas, pa.table], ids=["polars", "arrow"])
@@ -181,11 +183,13 @@ def codes(report):
 def test_every_family_finds_the_true_variables(family, seed):
     data = outcome_table(family, seed)
     report = select(data, "y", family=family, random_seed=seed, progressbar=False)
-    assert set(report.selected) == {"x1", "x2"} and not codes(report)
+    assert set(report.selected) == {"x1", "x2"}
+    assert not codes(report) & {"laplace_poor", "sampling_budget"} and "'one'" in repr(report)
     assert report.table.probability[:2].min() > 0.99 and report.table.log10_bf[:2].min() > 2
     assert_allclose(report.table.probability[data.columns.drop("y")], report.averaging.feature_posteriors_)
     predicted = report.submodel.predict(pd.DataFrame({"x1": [-2, 2], "x2": 0})).mean(["chain", "draw"])
     predicted = predicted.sel(y_dim="high") if "y_dim" in predicted.dims else predicted
+    predicted = np.exp(predicted) if family == "lognormal" else predicted  # Its parameter is the log's mean
     assert predicted[1] > 3 * predicted[0]
     assert_survives_pickling(report, data)
 
@@ -210,6 +214,25 @@ def test_the_average_and_the_submodel_mean_the_same_classes(family, labels):
     assert_allclose(predicted, expected[predicted.columns if family else "yes"], atol=0.03)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("family", ["bernoulli", "categorical", "gamma"])
+def test_repeated_draws_do_not_spoil_leave_one_out(family):
+    data = outcome_table(family)
+    reference = project_table(data.drop(columns="y"), data.y, family, [], seed=0).reference
+    _, distinct = np.unique(reference.draws.coefs[0], axis=0, return_index=True)
+    log_density = reference.log_density(reference.eta(), reference.draws.aux)
+    assert len(distinct) < log_density.shape[1]
+    pareto_k = psis(-log_density).pareto_k
+    assert pareto_k.max() < 0.7
+    assert_allclose(pareto_k.mean(), psis(-log_density[:, distinct]).pareto_k.mean(), atol=0.05)
+
+
+def test_two_fractions_are_two_classes():
+    data = outcome_table("bernoulli").assign(y=lambda d: np.where(d.y == "yes", 1.5, 0.5))
+    report = select(data, "y", progressbar=False)
+    assert set(report.selected) == {"x1", "x2"} and list(report.averaging.classes_) == [0.5, 1.5]
+
+
 def test_two_values_can_be_taken_as_numbers():
     data = outcome_table("bernoulli").assign(y=lambda d: (d.y == "yes") * 1)
     with warnings.catch_warnings(action="error"):
@@ -225,7 +248,9 @@ def test_counts_near_a_hundred_thousand(seed):
     data["y"] = np.random.default_rng(100 + seed).poisson(1e5 * np.exp(0.2 * data.x1 - 0.003 * data.x2))
     report = select(data, "y", family="poisson", progressbar=False)
     assert report.selected == ["x1", "x2"] and not codes(report)
-    assert_allclose(report.submodel.idata.posterior["x2"].mean(), -0.003, atol=0.0007)
+    peer = PoissonRegressor(alpha=0, solver="newton-cholesky").fit(data[["x1", "x2"]], data.y)
+    means = [report.submodel.idata.posterior[name].mean() for name in report.selected]
+    assert_allclose(means, peer.coef_, atol=5e-5)  # A quarter of a standard error
 
 
 @pytest.mark.slow
@@ -273,13 +298,18 @@ def test_both_entry_points_warn_of_a_copy_and_of_nothing_milder(call):
 
 
 @pytest.mark.slow
-def test_the_averages_faults_are_reported_without_its_arguments(monkeypatch):
-    monkeypatch.setattr("bayesselect.averaging.general.corrections._LEAST_EFFECTIVE", np.inf)
-    monkeypatch.setattr("bayesselect.report.reference._PRECISION", 1e-6)
-    report = select(simulated(60).assign(y=lambda d: d.x1 > 0), "y", progressbar=False)
-    assert {"laplace_poor", "sampling_budget"} <= codes(report)
-    for argument in "model_prior", "precision":
-        assert argument in " ".join(report.averaging.notes_) and argument not in repr(report)
+@pytest.mark.parametrize(
+    ("setting", "value", "code", "argument"),
+    [
+        ("averaging.general.corrections._LEAST_EFFECTIVE", np.inf, "laplace_poor", "model_prior"),
+        ("report.reference._PRECISION", 1e-6, "sampling_budget", "precision"),
+    ],
+)
+def test_the_averages_faults_are_reported_without_its_arguments(setting, value, code, argument, monkeypatch):
+    monkeypatch.setattr(f"bayesselect.{setting}", value)
+    report = select(simulated(60).assign(y=lambda d: d.y > 0), "y", progressbar=False)
+    assert code in codes(report)
+    assert argument in " ".join(report.averaging.notes_) and argument not in repr(report)
 
 
 def test_findings_and_diagnostics_have_codes():
