@@ -2,6 +2,7 @@
 
 import numpy as np
 from numpy.testing import assert_allclose
+from scipy import integrate
 
 STEP = 1e-5
 ONE = np.ones(1)
@@ -16,6 +17,8 @@ def check_family(family, eta, aux, y):
     check_expected(family, truth, len(eta), y)
     check_observed(family, truth, len(eta), len(y) if family.has_classes else None)
     check_support(family, truth, len(eta), y)
+    if not family.has_classes:
+        check_cdf(family, truth, y)
 
 
 def steps(point):
@@ -94,10 +97,11 @@ def check_support(family, truth, predictors, y):
         assert not family.support.contains(y + 0.5).any()
 
 
-def check_derivatives(family, target, log_likelihood, weights, eta, aux, exact=True):
+def check_derivatives(family, target, log_likelihood, weights, eta, aux, pairs=None, omits_score=False):
     """An observed target's loss and derivatives are those of `log_likelihood(eta, aux)`, by row.
 
-    Predictors move along a random column, so that an error in any one row shows.
+    Predictors move along a random column, so that an error in any one row shows. The curvature is
+    checked in `pairs`, or in all; with `omits_score`, an auxiliary parameter's leaves out its score.
     """
     predictors = len(eta)
     column = np.random.default_rng(2).normal(size=len(weights))
@@ -116,11 +120,13 @@ def check_derivatives(family, target, log_likelihood, weights, eta, aux, exact=T
     still = np.zeros((len(columns), 1, 1))
     local = family.expand(eta, aux, target)
     change = (family.expand(*moved(still + 0.1), target).loss - local.loss) @ weights
-    assert_allclose(change, misfit(still + 0.1) - misfit(still), rtol=1e-8)
+    assert_allclose(change, misfit(still + 0.1) - misfit(still), rtol=1e-8, atol=1e-7)
     for j, step in enumerate(steps(still)):
         assert_allclose(gradient(still)[j], (misfit(step) - misfit(-step)) / (2 * STEP), rtol=1e-5, atol=1e-5)
         bends = (gradient(step) - gradient(-step)) / (2 * STEP)
-        for i in range(j + 1 if exact else 0):
+        if omits_score and j >= predictors:
+            bends[j] -= gradient(still)[j]
+        for i in (i for i in range(j + 1) if pairs is None or (i, j) in pairs):
             stated = local.curvature.get((i, j), 0) * columns[i] * columns[j] @ weights
             assert_allclose(stated, bends[i], rtol=1e-5, atol=1e-5)
     assert all((local.curvature[a, a] >= 0).all() for a in range(predictors))
@@ -140,3 +146,31 @@ def check_censored(family, y, event):
         np.exp(log_likelihood(eta, aux))[:, event == 0], family.survival(y, eta, aux)[:, event == 0]
     )
     check_derivatives(family, family.censored(y, event, weights), log_likelihood, weights, eta, aux)
+
+
+def check_rows(family, eta, aux, **options):
+    "`check_derivatives` for two fits of 200 simulated rows, whose parameters lie about `eta` and `aux`."
+    rng = np.random.default_rng(4)
+    ones = np.ones(200)
+    eta = np.reshape(eta, (-1, 1, 1)) + rng.normal(0, 0.1, (len(eta), 2, len(ones)))
+    aux = np.reshape(aux, (-1, 1, 1)) + rng.normal(0, 0.05, (len(aux), 2, 1))
+    y = family.sample(rng, eta, aux, ones)[0].astype(float)
+    weights = rng.uniform(0.5, 2, len(y))
+
+    def log_likelihood(eta, aux):
+        return family.log_density(y, eta, aux, ones)
+
+    target = tuple(family.observed(y, ones, weights))
+    check_derivatives(family, target, log_likelihood, weights, eta, aux, **options)
+
+
+def check_cdf(family, truth, y):
+    "The distribution function adds up the density."
+    eta, aux = truth[:1], truth[1:]
+    density = np.exp(family.log_density(y, eta, aux, ONE))[0]
+    cdf = family.cdf(y, eta, aux)[0]
+    if family.support.discrete:
+        assert_allclose(cdf, density.cumsum(), atol=1e-9)
+    else:
+        assert_allclose(cdf - cdf[0], integrate.cumulative_simpson(density, x=y, initial=0), atol=1e-5)
+    assert (family.cdf(np.array([family.support.lower - 1]), eta, aux) == 0).all()

@@ -5,18 +5,22 @@
 # %% auto #0
 __all__ = ['Classes', 'Categorical', 'Cumulative']
 
-# %% ../../nbs/families/08_classes.ipynb #8582588d
+# %% ../../nbs/families/08_classes.ipynb #5acb486b
 from dataclasses import replace
 from itertools import combinations_with_replacement
 
 import numpy as np
 
 from ..core.checks import Array
+from .cuts import LEAST_PROBABILITY, ObservedClasses, expand_observed
 from .interface import COUNTS, WIDE_SD, Expansion, Family, Guess, Target
 from .links import Logit
 
-# %% ../../nbs/families/08_classes.ipynb #0ebec86e
-_LEAST_PROBABILITY = 1e-300  # Keeps logarithms finite
+# %% ../../nbs/families/08_classes.ipynb #886ba685
+def _class_totals(y: Array, weights: Array) -> Array:
+    "The weight of each class. One that was never seen gets half a row's."
+    totals = np.bincount(y.astype(int), weights)
+    return np.where(totals > 0, totals, weights.mean() / 2)
 
 # %% ../../nbs/families/08_classes.ipynb #41f73498
 class Classes(Family):
@@ -49,7 +53,7 @@ class Classes(Family):
         codes = range(int(y.max()) + 1 if classes is None else classes)
         return tuple((y[None] == code).astype(float) for code in codes)
 
-# %% ../../nbs/families/08_classes.ipynb #110e8793
+# %% ../../nbs/families/08_classes.ipynb #2f15affe
 class Categorical(Classes):
     "Unordered classes."
 
@@ -58,23 +62,27 @@ class Categorical(Classes):
     predictor_per_class = True
 
     def guess(self, y: Array, weights: Array, offset: Array) -> Guess:
-        totals = np.bincount(y.astype(int), weights)
+        totals = _class_totals(y, weights)
         return Guess(np.log(totals[1:] / totals[0]), Logit.unit)
 
     def probabilities(self, eta: Array, aux: Array) -> Array:
         log_odds = np.concatenate([np.zeros_like(eta[:1]), eta])
         odds = np.exp(log_odds - log_odds.max(axis=0))
-        return np.maximum(odds / odds.sum(axis=0), _LEAST_PROBABILITY)
+        return np.maximum(odds / odds.sum(axis=0), LEAST_PROBABILITY)
 
     def expand(self, eta: Array, aux: Array, target: Target) -> Expansion:
-        p = self.probabilities(eta, aux)
-        wanted = np.array(target)
-        pairs = combinations_with_replacement(range(len(eta)), 2)
-        return Expansion(
-            loss=-(wanted * np.log(p)).sum(axis=0),
-            score=list((p - wanted)[1:]),
-            curvature={(a, b): p[a + 1] * (float(a == b) - p[b + 1]) for a, b in pairs},
-        )
+        top = np.maximum(eta.max(axis=0), 0)
+        odds = [np.exp(log_odds - top) for log_odds in eta]
+        total = sum(odds, np.exp(-top))
+        p = [np.maximum(values / total, LEAST_PROBABILITY, out=values) for values in odds]
+        loss = np.log(total) + top
+        curvature = {}
+        for a, wanted in enumerate(target[1:]):
+            loss = loss - wanted * eta[a]
+            curvature[a, a] = p[a] * (1 - p[a])
+            negated = -p[a]
+            curvature.update({(a, b): negated * p[b] for b in range(a + 1, len(p))})
+        return Expansion(loss, [fitted - wanted for fitted, wanted in zip(p, target[1:])], curvature)
 
 # %% ../../nbs/families/08_classes.ipynb #f4f90bef
 def _cuts(eta: Array, aux: Array) -> Array:
@@ -87,7 +95,7 @@ def _sums_from_top(values: Array) -> Array:
     "Each entry along the first axis plus all that follow it."
     return np.cumsum(values[::-1], axis=0)[::-1]
 
-# %% ../../nbs/families/08_classes.ipynb #dc7d4a82
+# %% ../../nbs/families/08_classes.ipynb #1a401f4a
 class Cumulative(Classes):
     "Ordered classes."
 
@@ -98,8 +106,8 @@ class Cumulative(Classes):
     exact_curvature = False
 
     def guess(self, y: Array, weights: Array, offset: Array) -> Guess:
-        shares = np.bincount(y.astype(int), weights) / weights.sum()
-        thresholds = self.link.predictor(np.cumsum(shares)[:-1])
+        totals = _class_totals(y, weights)
+        thresholds = self.link.predictor(np.cumsum(totals)[:-1] / totals.sum())
         log_gaps = np.log(np.diff(thresholds))
         return Guess(-thresholds[:1], self.link.unit, log_gaps, np.repeat(WIDE_SD, len(log_gaps)))
 
@@ -115,9 +123,16 @@ class Cumulative(Classes):
         below, above = np.exp(self.link.log_tails(_cuts(eta, aux)))
         # Subtract the smaller tails, which have not rounded to 1.
         between = np.where(below[:-1] < 0.5, below[1:] - below[:-1], above[:-1] - above[1:])
-        return np.maximum(np.concatenate([below[:1], between, above[-1:]]), _LEAST_PROBABILITY)
+        return np.maximum(np.concatenate([below[:1], between, above[-1:]]), LEAST_PROBABILITY)
+
+    def observed(self, y: Array, trials: Array, weights: Array, classes: int | None = None) -> Target:
+        shares = np.stack(super().observed(y, trials, weights, classes), axis=-1)
+        shares *= weights[:, None] / weights.sum()
+        return ObservedClasses(y[None].astype(np.int64), shares, shares.sum(axis=1))
 
     def expand(self, eta: Array, aux: Array, target: Target) -> Expansion:
+        if np.issubdtype(target[0].dtype, np.integer):
+            return expand_observed(self.link, eta, aux, ObservedClasses(*target))
         p = self.probabilities(eta, aux)
         wanted = np.array(target)
         density = self.link.slope(_cuts(eta, aux))

@@ -5,14 +5,24 @@
 # %% auto #0
 __all__ = ['Gaussian', 'LogNormal', 'StudentT']
 
-# %% ../../nbs/families/03_continuous.ipynb #9eecea2e
+# %% ../../nbs/families/03_continuous.ipynb #8e639a0e
 from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
 from ..core.checks import Array
-from .interface import POSITIVE, REALS, WIDE_SD, Expansion, Family, Guess, Target
+from bayesselect.families.interface import (
+    LEAST_SPREAD,
+    POSITIVE,
+    REALS,
+    WIDE_SD,
+    Expansion,
+    Family,
+    Guess,
+    Target,
+    in_every_row,
+)
 
 # %% ../../nbs/families/03_continuous.ipynb #5c58a62d
 class Gaussian(Family):
@@ -120,7 +130,7 @@ def _integrate(error: Array, noise: Array) -> _Expectations:
         weighted_residual += share * residual
     return _Expectations(log_kernel, weight, weighted_residual)
 
-# %% ../../nbs/families/03_continuous.ipynb #ec897dcf
+# %% ../../nbs/families/03_continuous.ipynb #f7964f9e
 def _penalty(nu: Array) -> Array:
     "Its first and second derivatives in log nu are 3 and 9 times itself."
     return 1e-4 * (nu / 1000) ** 3
@@ -131,7 +141,35 @@ def _information_on_log_nu(nu: Array) -> Array:
     trigammas = special.polygamma(1, nu / 2) - special.polygamma(1, (nu + 1) / 2)
     return trigammas * nu**2 / 4 - nu * (nu + 5) / (2 * (nu + 1) * (nu + 3))
 
-# %% ../../nbs/families/03_continuous.ipynb #f4f2b659
+
+def _normaliser(sigma: Array, nu: Array) -> Array:
+    "The part of the loss that does not involve y."
+    return np.log(sigma * np.sqrt(nu)) + special.betaln(nu / 2, 0.5) + _penalty(nu)
+
+
+def _aux_scores(nu: Array, log_kernel: Array, weight: Array) -> list[Array]:
+    "The derivatives in log sigma and log nu, from the averages of log(1 + r²) and 1 / (1 + r²)."
+    square = (nu + 1) * (1 - weight)  # The bounded counterpart of a squared residual
+    normaliser_slope = 1 + nu * (special.digamma(nu / 2) - special.digamma((nu + 1) / 2))
+    return [1 - square, (normaliser_slope + nu * log_kernel - square) / 2 + 3 * _penalty(nu)]
+
+# %% ../../nbs/families/03_continuous.ipynb #d4df910d
+def _observed_aux_curvature(
+    nu: Array, log_kernel: Array, weight: Array, squared_weight: Array
+) -> dict[tuple[int, int], Array]:
+    "From the averages of log(1 + r²), of 1 / (1 + r²) and of its square."
+    on_sigma = 2 * (nu + 1) * np.maximum(weight - squared_weight, LEAST_SPREAD)
+    shared = on_sigma / 2 - nu * (1 - weight)
+    digammas = special.digamma(nu / 2) - special.digamma((nu + 1) / 2)
+    trigammas = special.zeta(2, nu / 2) - special.zeta(2, (nu + 1) / 2)
+    on_nu = (nu * (digammas + nu * trigammas / 2 + log_kernel - (1 - weight)) + shared) / 2
+    return {
+        (1, 1): on_sigma,
+        (1, 2): shared,
+        (2, 2): np.maximum(on_nu, shared**2 / on_sigma) + 9 * _penalty(nu),
+    }
+
+# %% ../../nbs/families/03_continuous.ipynb #3e3f69c8
 class StudentT(Family):
     "Errors with the scale `sigma` and `nu` degrees of freedom."
 
@@ -167,38 +205,57 @@ class StudentT(Family):
         return self.mean(eta, aux), -np.sign(_NORMAL_SCORES) * sigma * lower
 
     def observed(self, y: Array, trials: Array, weights: Array, classes: int | None = None) -> Target:
-        return y[None], np.zeros((1, len(_NORMAL_SCORES)))
+        return y[None], np.empty((1, 0)), weights[None] / weights.sum()
 
     def guess(self, y: Array, weights: Array, offset: Array) -> Guess:
         "The median and a scale that outliers do not move, with about 7 degrees of freedom."
         centre = np.quantile(y - offset, [0.5], weights=weights, method="inverted_cdf")
         distances = np.abs(y - offset - centre)
-        off_centre = distances > 0
+        off_centre = (distances > 0) & (weights > 0)
+        if not off_centre.any():
+            distances, off_centre = np.ones(len(y)), weights > 0
         typical = np.quantile(distances[off_centre], 0.5, weights=weights[off_centre], method="inverted_cdf")
         scale = float(typical / special.ndtri(0.75))
         return Guess(centre, scale, np.log([scale, 7]), np.append(WIDE_SD, 1))
 
     def expand(self, eta: Array, aux: Array, target: Target) -> Expansion:
-        location, noise = target
+        location, noise, *shares = target
+        if shares:
+            return self._expand_observed(eta, aux, location, shares[0][0])
         sigma, nu = np.exp(aux)
         slope = self.link.slope(eta[0])
         unit = sigma * np.sqrt(nu)
         average = _integrate((location - self.mean(eta, aux)) / unit, noise / unit)
-        square = (nu + 1) * (1 - average.weight)  # The bounded counterpart of a squared residual
-        penalty = _penalty(nu)
-        normaliser = np.log(unit) + special.betaln(nu / 2, 0.5)
-        normaliser_slope = 1 + nu * (special.digamma(nu / 2) - special.digamma((nu + 1) / 2))
+
         return Expansion(
-            loss=(nu + 1) / 2 * average.log_kernel + (normaliser + penalty),
+            loss=(nu + 1) / 2 * average.log_kernel + _normaliser(sigma, nu),
             score=[
                 -(nu + 1) * average.weighted_residual * slope / unit,
-                1 - square,
-                (normaliser_slope + nu * average.log_kernel - square) / 2 + 3 * penalty,
+                *_aux_scores(nu, average.log_kernel, average.weight),
             ],
             curvature={
                 (0, 0): (nu + 1) / (nu + 3) * (slope / sigma) ** 2,
                 (1, 1): 2 * nu / (nu + 3),
                 (1, 2): -2 * nu / ((nu + 1) * (nu + 3)),
-                (2, 2): _information_on_log_nu(nu) + 9 * penalty,
+                (2, 2): _information_on_log_nu(nu) + 9 * _penalty(nu),
+            },
+        )
+
+    def _expand_observed(self, eta: Array, aux: Array, y: Array, shares: Array) -> Expansion:
+        sigma, nu = np.exp(aux)
+        slope = 1 if self.link_name == "identity" else self.link.slope(eta[0])
+        unit = sigma * np.sqrt(nu)
+        residual = (y - self.mean(eta, aux)) / unit
+        kernel = 1 + residual * residual
+        log_kernel = np.log(kernel)
+        weight = np.reciprocal(kernel, out=kernel)
+        averages = [(values @ shares)[:, None] for values in (log_kernel, weight, weight * weight)]
+        aux_scores = np.array(_aux_scores(nu, *averages[:2]))[..., 0]
+        return Expansion(
+            loss=(nu + 1) / 2 * log_kernel + _normaliser(sigma, nu),
+            score=[weight * residual * (-(nu + 1) / unit * slope), *in_every_row(aux_scores, eta)],
+            curvature={
+                (0, 0): (nu + 1) / (nu + 3) * (slope / sigma) ** 2,
+                **_observed_aux_curvature(nu, *averages),
             },
         )

@@ -5,8 +5,9 @@
 # %% auto #0
 __all__ = ['Poisson', 'NegativeBinomial']
 
-# %% ../../nbs/families/05_counts.ipynb #b1b957fa
+# %% ../../nbs/families/05_counts.ipynb #b579ee0a
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
@@ -61,7 +62,55 @@ def _integrals(h: Array, alpha: Array) -> list[Array]:
     terms = _SPACING * h * np.exp(-alpha * _GRID)
     return [alpha**power * (terms @ _GRID**power)[:, None] for power in range(3)]
 
-# %% ../../nbs/families/05_counts.ipynb #99b66c3e
+# %% ../../nbs/families/05_counts.ipynb #876052ac
+_SUMMED = 32
+_FIRST_TERMS = np.arange(float(_SUMMED))
+
+
+class _ObservedCounts(NamedTuple):
+    "Counts, as a target. Each array has a first axis of one draw."
+
+    y: Array
+    shares: Array  # Each row's share of the weight
+    exceeding: Array  # The share of rows above each of 0 to 31
+    large: Array  # 32, then the distinct counts above it
+    masses: Array  # Their shares; 32 has minus the sum of the others
+
+
+def _tabulate(y: Array, weights: Array) -> _ObservedCounts:
+    shares = weights / weights.sum()
+    large, which = np.unique(y[y > _SUMMED], return_inverse=True)
+    masses = np.bincount(which, shares[y > _SUMMED])
+    exceeding = (y > _FIRST_TERMS[:, None]) @ shares
+    parts = y, shares, exceeding, np.append(float(_SUMMED), large), np.append(-masses.sum(), masses)
+    return _ObservedCounts(*(values[None] for values in parts))
+
+
+def _sums(counts: _ObservedCounts, alpha: Array) -> list[Array]:
+    "What `_integrals` gives, for observed counts."
+    exceeding, large, masses = counts.exceeding.T, counts.large[0], counts.masses.T
+    moments = large[:, None] * masses
+    logs = np.log1p(large / alpha)
+    r = 1 / (large + alpha)
+    r2 = r * r
+    r3 = r2 * r
+    leading = alpha * (logs @ masses)
+    series = leading + alpha * (r2 * r2 @ masses / 120 - r2 @ masses / 12)
+    total = leading + logs @ (moments - masses / 2) - moments.sum() + r @ masses / 12 - r3 @ masses / 360
+    slope = series - moments.sum() + r @ moments / 2  # In log alpha
+    bend = (
+        series
+        - alpha * (r @ moments + r2 @ moments / 2)
+        + alpha**2 * (r3 @ masses / 6 - r3 * r2 @ masses / 30)
+    )
+
+    fractions = _FIRST_TERMS / (_FIRST_TERMS + alpha)
+    total += np.log1p(_FIRST_TERMS / alpha) @ exceeding
+    slope -= fractions @ exceeding
+    bend += fractions * (1 - fractions) @ exceeding
+    return [total, -slope, bend - slope]
+
+# %% ../../nbs/families/05_counts.ipynb #931fe7f0
 class NegativeBinomial(Family):
     "Counts with the variance mu + mu² / alpha."
 
@@ -93,19 +142,17 @@ class NegativeBinomial(Family):
         return mean, _average_h(mean, lambda t: -alpha * np.log1p(mean * (-np.expm1(-t) / alpha)), weights)
 
     def observed(self, y: Array, trials: Array, weights: Array, classes: int | None = None) -> Target:
-        counts = y[None]
-        return counts, _average_h(counts, lambda t: -t * counts, weights)
+        return _tabulate(y, weights)
 
     def guess(self, y: Array, weights: Array, offset: Array) -> Guess:
         return super().guess(y, weights, offset)._replace(aux=np.ones(1), aux_sd=WIDE_SD)
 
     def expand(self, eta: Array, aux: Array, target: Target) -> Expansion:
-        mu, h = target
+        mu = target[0]
         mean = self.mean(eta, aux)
         alpha = np.exp(aux[0])
         log_mean = eta[0] if self.link_name == "log" else np.log(mean)
-        slope = 1 if self.link_name == "log" else self.link.slope(eta[0]) / mean  # Of the log mean
-        integral, first, second = _integrals(h, alpha)
+
         odds = mean / alpha
         p = 1 / (1 + odds)
         q = odds * p
@@ -113,12 +160,25 @@ class NegativeBinomial(Family):
         total = alpha + mu
         pull = total * q
         information = pull * p  # On the log mean
+        loss = total * minus_log_p - mu * log_mean
+        score = p * (mean - mu)
+        curvature = information
+        if self.link_name != "log":
+            slope = self.link.slope(eta[0]) / mean  # Of the log mean
+            score = slope * score
+            curvature = slope**2 * information
+
+        if len(target) == len(_ObservedCounts._fields):
+            counts = _ObservedCounts(*target)
+            integral, first, second = _sums(counts, alpha)
+            minus_log_p, pull, q, information = (
+                part @ counts.shares.T for part in (minus_log_p, pull, q, information)
+            )
+        else:
+            integral, first, second = _integrals(target[1], alpha)
         shared = alpha * minus_log_p + first
         return Expansion(
-            loss=total * minus_log_p - mu * log_mean - integral,
-            score=[slope * p * (mean - mu), shared - pull],
-            curvature={
-                (0, 0): slope**2 * information,
-                (1, 1): shared - second - 2 * alpha * q + information,
-            },
+            loss=loss - integral,
+            score=[score, np.broadcast_to(shared - pull, score.shape)],
+            curvature={(0, 0): curvature, (1, 1): shared - second - 2 * alpha * q + information},
         )

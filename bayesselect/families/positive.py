@@ -5,12 +5,12 @@
 # %% auto #0
 __all__ = ['trigamma', 'Gamma']
 
-# %% ../../nbs/families/06_positive.ipynb #69098d2e
+# %% ../../nbs/families/06_positive.ipynb #c78ad6f7
 import numpy as np
 from scipy import special
 
 from ..core.checks import Array
-from .interface import POSITIVE, WIDE_SD, Expansion, Family, Guess, Target
+from .interface import LEAST_SPREAD, POSITIVE, WIDE_SD, Expansion, Family, Guess, Target
 
 # %% ../../nbs/families/06_positive.ipynb #3875b7cb
 def trigamma(x: Array) -> Array:
@@ -19,7 +19,7 @@ def trigamma(x: Array) -> Array:
     series = r * (1 + r * (1 / 2 + r * (1 / 6 + r * r * (-1 / 30 + r * r * (1 / 42 - r * r / 30)))))
     return series + 1 / x**2 + 1 / (x + 1) ** 2 + 1 / (x + 2) ** 2 + 1 / (x + 3) ** 2
 
-# %% ../../nbs/families/06_positive.ipynb #c7fde318
+# %% ../../nbs/families/06_positive.ipynb #b3c2042c
 class Gamma(Family):
     "A positive response with the shape `alpha`."
 
@@ -50,8 +50,10 @@ class Gamma(Family):
         return y[None], np.log(y)[None]
 
     def guess(self, y: Array, weights: Array, offset: Array) -> Guess:
-        relative = y / np.average(y, weights=weights)
-        alpha = 1 / np.average((relative - 1) ** 2, weights=weights, keepdims=True)
+        "The shape solves log(alpha) - digamma(alpha) = spread, to two terms of its series."
+        mean_log = np.average(np.log(y), weights=weights, keepdims=True)
+        spread = np.maximum(np.log(np.average(y, weights=weights)) - mean_log, LEAST_SPREAD)
+        alpha = (1 + np.sqrt(1 + 4 * spread / 3)) / (4 * spread)
         return super().guess(y, weights, offset)._replace(aux=np.log(alpha), aux_sd=WIDE_SD)
 
     def expand(self, eta: Array, aux: Array, target: Target) -> Expansion:
@@ -59,8 +61,9 @@ class Gamma(Family):
         mean = self.mean(eta, aux)
         alpha = np.exp(aux[0])
         ratio = mu / mean
-        misfit = np.log(mean) - log_y + ratio - aux[0]
-        slope = self.link.slope(eta[0]) / mean  # Of the log mean
+        log_mean = eta[0] if self.link_name == "log" else np.log(mean)
+        slope = 1 if self.link_name == "log" else self.link.slope(eta[0]) / mean  # Of the log mean
+        misfit = log_mean - log_y + ratio - aux[0]
         return Expansion(
             loss=special.gammaln(alpha) + alpha * misfit + log_y,
             score=[alpha * slope * (1 - ratio), alpha * (special.digamma(alpha) - 1 + misfit)],

@@ -5,15 +5,74 @@
 # %% auto #0
 __all__ = ['Beta']
 
-# %% ../../nbs/families/07_proportions.ipynb #d661afe9
+# %% ../../nbs/families/07_proportions.ipynb #05fcff63
 import numpy as np
 from scipy import special
 
 from ..core.checks import Array
-from .interface import WIDE_SD, Expansion, Family, Guess, Support, Target
-from .positive import trigamma
+from ..core.compiled import kernel
+from .interface import LEAST_SPREAD, WIDE_SD, Expansion, Family, Guess, Support, Target
 
-# %% ../../nbs/families/07_proportions.ipynb #24abe15b
+# %% ../../nbs/families/07_proportions.ipynb #8507709a
+_SHIFT = 6
+_LOG_ROOT_TWO_PI = float(np.log(2 * np.pi) / 2)
+
+
+@kernel(inline="always", error_model="numpy", fastmath={"contract"})
+def _stirling(x: float, log_z: float) -> tuple[float, float, float, float]:
+    "With z = x + 6: log gamma at z, its ratio to gamma at x, and digamma and trigamma at x."
+    z = x + _SHIFT
+    pair = x * (x + 5)  # The other two pairs of factors exceed this by 4 and by 6
+    product = pair * (pair + 4) * (pair + 6)
+    slope = (3 * pair + 20) * pair + 24  # Of the product in `pair`
+    both = 1 / (z * product)
+    r = both * product
+    inverse = both * z
+    first = slope * (2 * x + 5) * inverse
+    second = ((6 * pair + 20) * (2 * x + 5) ** 2 + 2 * slope) * inverse
+    s = r * r
+    series = 1 / 12 - s * (1 / 360 - s * (1 / 1260 - s * (1 / 1680 - s * (1 / 1188 - s * (691 / 360360)))))
+    log_gamma = (z - 0.5) * log_z - z + _LOG_ROOT_TWO_PI + r * series
+    series = 1 / 12 - s * (1 / 120 - s * (1 / 252 - s * (1 / 240 - s * (1 / 132 - s * (691 / 32760)))))
+    digamma = log_z - r / 2 - s * series - first
+    series = 1 / 6 - s * (1 / 30 - s * (1 / 42 - s * (1 / 30 - s * (5 / 66))))
+    return log_gamma, product, digamma, r + s / 2 + r * s * series + (first * first - second)
+
+# %% ../../nbs/families/07_proportions.ipynb #ac54b586
+@kernel(error_model="numpy", fastmath={"contract"})
+def _expand_rows(
+    shapes: Array,  # a and b, as (2, draws, rows)
+    logs: Array,  # Of the shifted shapes
+    slopes: Array,  # Of a in the linear predictor, and minus that of b
+    target: Array,  # (2, draws or 1, rows)
+    of_kappa: Array,  # (3, draws): its log gamma, its digamma, and its trigamma times its square
+) -> Array:
+    "The loss before it is lowered by the log of a ratio, that ratio, two scores and three curvatures."
+    _, draws, rows = shapes.shape
+    out = np.empty((7, draws, rows))
+    for draw in range(draws):
+        log_y = target[0, draw % target.shape[1]]
+        log_rest = target[1, draw % target.shape[1]]
+        log_gamma, digamma, information = of_kappa[0, draw], of_kappa[1, draw], of_kappa[2, draw]
+        for row in range(rows):
+            a = shapes[0, draw, row]
+            b = shapes[1, draw, row]
+            slope = slopes[draw, row]
+            log_gamma_a, ratio_a, digamma_a, trigamma_a = _stirling(a, logs[0, draw, row])
+            log_gamma_b, ratio_b, digamma_b, trigamma_b = _stirling(b, logs[1, draw, row])
+            score_a = digamma_a - digamma - log_y[row]
+            score_b = digamma_b - digamma - log_rest[row]
+            fit = (a - 1) * log_y[row] + (b - 1) * log_rest[row]
+            out[0, draw, row] = log_gamma_a + log_gamma_b - log_gamma - fit
+            out[1, draw, row] = ratio_a * ratio_b
+            out[2, draw, row] = slope * (score_a - score_b)
+            out[3, draw, row] = a * score_a + b * score_b
+            out[4, draw, row] = slope * slope * (trigamma_a + trigamma_b)
+            out[5, draw, row] = slope * (a * trigamma_a - b * trigamma_b)
+            out[6, draw, row] = a * a * trigamma_a + b * b * trigamma_b - information
+    return out
+
+# %% ../../nbs/families/07_proportions.ipynb #04c6153d
 class Beta(Family):
     "A proportion with the concentration `kappa`."
 
@@ -24,7 +83,10 @@ class Beta(Family):
     exact_curvature = False
 
     def _shapes(self, eta: Array, aux: Array) -> Array:
-        return np.exp(np.array(self.link.log_tails(eta[0])) + aux[0])
+        if self.link_name != "logit":
+            return np.exp(np.array(self.link.log_tails(eta[0])) + aux[0])
+        odds = np.exp(eta[0])
+        return np.exp(aux[0]) / (1 + np.array([1 / odds, odds]))
 
     def log_density(self, y: Array, eta: Array, aux: Array, trials: Array) -> Array:
         a, b = self._shapes(eta, aux)
@@ -46,25 +108,24 @@ class Beta(Family):
 
     def guess(self, y: Array, weights: Array, offset: Array) -> Guess:
         mean = np.average(y, weights=weights)
-        kappa = mean * (1 - mean) / np.average((y - mean) ** 2, weights=weights, keepdims=True)
+        spread = np.average((y / mean - 1) ** 2, weights=weights, keepdims=True)
+        kappa = (1 - mean) / mean / np.maximum(spread, LEAST_SPREAD * (1 - mean) ** 2)
         return super().guess(y, weights, offset)._replace(aux=np.log(kappa), aux_sd=WIDE_SD)
 
     def expand(self, eta: Array, aux: Array, target: Target) -> Expansion:
-        log_y, log_rest = target
-        a, b = self._shapes(eta, aux)
-        kappa = np.exp(aux[0])
-        slope = kappa * self.link.slope(eta[0])  # Of a, and minus that of b
-        log_beta = special.gammaln(a) + special.gammaln(b) - special.gammaln(kappa)
-        score_a = special.digamma(a) - special.digamma(kappa) - log_y
-        score_b = special.digamma(b) - special.digamma(kappa) - log_rest
-        trigamma_a = trigamma(a)
-        trigamma_b = trigamma(b)
-        return Expansion(
-            loss=log_beta - (a - 1) * log_y - (b - 1) * log_rest,
-            score=[slope * (score_a - score_b), a * score_a + b * score_b],
-            curvature={
-                (0, 0): slope**2 * (trigamma_a + trigamma_b),
-                (0, 1): slope * (a * trigamma_a - b * trigamma_b),
-                (1, 1): a * a * trigamma_a + b * b * trigamma_b - kappa**2 * trigamma(kappa),
-            },
+        draws, rows = np.broadcast_shapes(eta.shape[1:], aux.shape[1:], target[0].shape)
+        eta = np.broadcast_to(eta, (1, draws, rows))
+        kappa = np.broadcast_to(np.exp(aux[0]), (draws, 1))
+        shapes = self._shapes(eta, aux)
+        slopes = (
+            shapes[0] * shapes[1] / kappa if self.link_name == "logit" else kappa * self.link.slope(eta[0])
         )
+        logs = shapes + _SHIFT
+        moments = np.array([np.broadcast_to(values, (len(values), rows)) for values in target])
+        of_kappa = np.array(
+            [special.gammaln(kappa), special.digamma(kappa), kappa**2 * special.zeta(2, kappa)]
+        )
+        parts = shapes, np.log(logs, out=logs), slopes, moments, of_kappa[..., 0]
+        loss, ratio, on_eta, on_kappa, *curvatures = _expand_rows(*map(np.ascontiguousarray, parts))
+        loss -= np.log(ratio, out=ratio)
+        return Expansion(loss, [on_eta, on_kappa], dict(zip([(0, 0), (0, 1), (1, 1)], curvatures)))

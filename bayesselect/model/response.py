@@ -33,7 +33,7 @@ class ResponseReader(Protocol):
     def trials(self, data: Table) -> Array:
         "Each row's number of trials."
 
-# %% ../../nbs/model/01_response.ipynb #466d985c
+# %% ../../nbs/model/01_response.ipynb #621b8abe
 @dataclass(frozen=True, eq=False)
 class Response:
     "The observed outcomes."
@@ -82,6 +82,9 @@ class Response:
 
     def guess(self, family: Family, offset: Array) -> Guess:
         "A rough fit with no terms."
+        if family.has_classes and self.classes is not None:  # A weightless row stands for the last class
+            last = len(self.classes) - 1
+            return family.guess(np.append(self.y, last), np.append(self.counts, 0), np.append(offset, 0))
         return family.guess(self.y / np.maximum(self.trials, 1), self.counts, offset)
 
     def take(self, rows: Rows) -> Self:
