@@ -175,5 +175,5 @@ def test_cox_average_is_near_that_of_the_partial_likelihood():
     design = table_design(encoder, encoder.encode(X))
     posterior = average_general(design, response, family, [TermPrior()] * 8, "bic", "uniform")
     assert response.bic_rows == expected["bic_sample_size"]
-    assert_allclose(posterior.inclusion, expected["inclusion"], atol=0.05)
-    assert_allclose(np.ravel(posterior.coef_mean), expected["mean"], atol=0.05)
+    assert_allclose(posterior.inclusion, expected["inclusion"], atol=0.03)
+    assert_allclose(np.ravel(posterior.coef_mean), expected["mean"], atol=0.03)

@@ -95,7 +95,7 @@ def _sums_from_top(values: Array) -> Array:
     "Each entry along the first axis plus all that follow it."
     return np.cumsum(values[::-1], axis=0)[::-1]
 
-# %% ../../nbs/families/08_classes.ipynb #1a401f4a
+# %% ../../nbs/families/08_classes.ipynb #7d791604
 class Cumulative(Classes):
     "Ordered classes."
 
@@ -126,9 +126,9 @@ class Cumulative(Classes):
         return np.maximum(np.concatenate([below[:1], between, above[-1:]]), LEAST_PROBABILITY)
 
     def observed(self, y: Array, trials: Array, weights: Array, classes: int | None = None) -> Target:
-        shares = np.stack(super().observed(y, trials, weights, classes), axis=-1)
-        shares *= weights[:, None] / weights.sum()
-        return ObservedClasses(y[None].astype(np.int64), shares, shares.sum(axis=1))
+        codes = y.astype(np.int64)
+        shares = weights / weights.sum()
+        return ObservedClasses(codes[None], shares[None], np.bincount(codes, shares, classes or 0)[None])
 
     def expand(self, eta: Array, aux: Array, target: Target) -> Expansion:
         if np.issubdtype(target[0].dtype, np.integer):

@@ -16,7 +16,7 @@ from ..core.compiled import kernel
 from .interface import Expansion, in_every_row
 from .links import Link, Logit
 
-# %% ../../nbs/families/08a_cuts.ipynb #1ea2549d
+# %% ../../nbs/families/08a_cuts.ipynb #3d51ca01
 LEAST_PROBABILITY = 1e-300  # Keeps logarithms finite
 _FAR = 700  # A cut beyond this is as good as infinite, and its exponential is still finite
 
@@ -25,7 +25,7 @@ class ObservedClasses(NamedTuple):
     "Ordered classes, as a target."
 
     codes: Array  # (1, rows), as integers
-    shares: Array  # (1, rows, classes): each row's share of the weight, under its own class
+    shares: Array  # (1, rows): each row's share of the weight
     totals: Array  # (1, classes): each class's share
 
 
@@ -40,8 +40,21 @@ class _Derivatives(NamedTuple):
     widen_widen: Array
 
 
-def _under_any_link(link: Link, upper: Array, lower: Array) -> _Derivatives:
-    cuts = np.clip([upper, lower], -_FAR, _FAR)
+@kernel
+def _cuts_beside(codes: Array, thresholds: Array, eta: Array) -> Array:
+    "The cuts above and below each row's class, as (2, draws, rows)."
+    draws, rows = eta.shape
+    cuts = np.empty((2, draws, rows))
+    for draw in range(draws):
+        for row in range(rows):
+            code = np.uint64(codes[row])
+            cuts[0, draw, row] = thresholds[draw, code + np.uint64(1)] - eta[draw, row]
+            cuts[1, draw, row] = thresholds[draw, code] - eta[draw, row]
+    return cuts
+
+
+def _under_any_link(link: Link, cuts: Array) -> _Derivatives:
+    cuts = np.clip(cuts, -_FAR, _FAR)
     below, above = np.exp(link.log_tails(cuts))
     p = np.maximum(np.where(below[1] < 0.5, below[0] - below[1], above[1] - above[0]), LEAST_PROBABILITY)
     rise, fall = link.slope(cuts) / p
@@ -51,22 +64,40 @@ def _under_any_link(link: Link, upper: Array, lower: Array) -> _Derivatives:
     shift_shift = np.abs(shift_widen + fall * (fall + lower_bend - rise))  # Rounding can leave it negative
     return _Derivatives(-np.log(p), rise - fall, -rise, shift_shift, shift_widen, widen_widen)
 
-# %% ../../nbs/families/08a_cuts.ipynb #9115d9e2
-def _under_logit(upper: Array, lower: Array) -> _Derivatives:
-    "Without the factor that depends only on the gap."
-    upper = -upper
-    odds_above = np.exp(np.minimum(upper, _FAR))
-    odds_below = np.exp(np.minimum(lower, _FAR))
-    total_above = 1 + odds_above
-    total_below = 1 + odds_below
-    loss = np.maximum(np.log(total_above * total_below), np.maximum(upper, lower, out=upper))
-    above = np.divide(odds_above, total_above, out=odds_above)
-    below = np.divide(odds_below, total_below, out=odds_below)
-    at_upper = np.divide(above, total_above, out=total_above)
-    at_lower = np.divide(below, total_below, out=total_below)
-    return _Derivatives(loss, above - below, -above, at_upper + at_lower, at_upper, at_upper)
+# %% ../../nbs/families/08a_cuts.ipynb #71782cf2
+@kernel(error_model="numpy")
+def _from_odds(odds: Array) -> Array:
+    "One over the two factors, and four derivatives, from the odds of lying above the class and below it."
+    _, draws, rows = odds.shape
+    out = np.empty((5, draws, rows))
+    for draw in range(draws):
+        for row in range(rows):
+            odds_above = odds[0, draw, row]
+            odds_below = odds[1, draw, row]
+            total = (1 + odds_above) * (1 + odds_below)
+            both = 1 / total
+            not_above = both * (1 + odds_below)
+            not_below = both * (1 + odds_above)
+            above = odds_above * not_above
+            below = odds_below * not_below
+            out[0, draw, row] = total
+            out[1, draw, row] = above - below
+            out[2, draw, row] = -above
+            out[3, draw, row] = above * not_above + below * not_below
+            out[4, draw, row] = above * not_above
+    return out
 
-# %% ../../nbs/families/08a_cuts.ipynb #219b7a9c
+
+def _under_logit(cuts: Array) -> _Derivatives:
+    "Without the factor that depends only on the gap. It overwrites `cuts`."
+    cuts[0] *= -1
+    least_loss = np.maximum(cuts[0], cuts[1])  # The loss itself, where the clip changes anything
+    odds = np.exp(np.clip(cuts, -_FAR / 2, _FAR / 2, out=cuts), out=cuts)
+    total, shift, widen, shift_shift, at_upper = _from_odds(odds)
+    loss = np.maximum(np.log(total, out=total), least_loss, out=total)
+    return _Derivatives(loss, shift, widen, shift_shift, at_upper, at_upper)
+
+# %% ../../nbs/families/08a_cuts.ipynb #75c020ab
 @kernel
 def _with_gaps(codes: Array, gaps: Array, shift_shift: Array, shift_widen: Array) -> Array:
     "Each row's second derivative in the predictor and each log gap, as (gaps, draws, rows)."
@@ -83,23 +114,42 @@ def _with_gaps(codes: Array, gaps: Array, shift_shift: Array, shift_widen: Array
     return cross
 
 
+@kernel
+def _by_class(codes: Array, shares: Array, classes: int, derivatives: tuple[Array, ...]) -> Array:
+    "The weighted sums of five derivatives over each class, as (draws, classes, 5)."
+    shift, widen, shift_shift, shift_widen, widen_widen = derivatives
+    sums = np.zeros((len(shift), classes, 5))
+    for draw in range(len(shift)):
+        for row in range(len(codes)):
+            code = np.uint64(codes[row])
+            share = shares[row]
+            sums[draw, code, 0] += share * shift[draw, row]
+            sums[draw, code, 1] += share * widen[draw, row]
+            sums[draw, code, 2] += share * shift_shift[draw, row]
+            sums[draw, code, 3] += share * shift_widen[draw, row]
+            sums[draw, code, 4] += share * widen_widen[draw, row]
+    return sums
+
+
 def _above_each_gap(by_class: Array) -> Array:
     "From (classes, draws), the sum over the classes above each gap's own."
     return np.cumsum(by_class[:1:-1], axis=0)[::-1]
 
-# %% ../../nbs/families/08a_cuts.ipynb #240479fe
+# %% ../../nbs/families/08a_cuts.ipynb #80e180ec
 def expand_observed(link: Link, eta: Array, aux: Array, target: ObservedClasses) -> Expansion:
     "The cumulative family's loss and derivatives for observed classes."
     codes, shares, totals = (values[0] for values in target)
-    gaps = np.exp(aux[..., 0])
+    if len(totals) != len(aux) + 2:
+        raise ValueError(f"{len(totals)} classes need {len(totals) - 2} gaps, not {len(aux)}.")
+    gaps = np.ascontiguousarray(np.exp(aux[..., 0]))
     ends = np.full((aux.shape[1], 1), np.inf)
     thresholds = np.hstack([-ends, np.zeros_like(ends), np.cumsum(gaps, axis=0).T, ends])
-    upper = thresholds.take(codes + 1, axis=1) - eta[0]
-    lower = thresholds.take(codes, axis=1) - eta[0]
-    rows = _under_logit(upper, lower) if isinstance(link, Logit) else _under_any_link(link, upper, lower)
+    predictor = np.broadcast_to(eta[0], (len(thresholds), len(codes)))
+    cuts = _cuts_beside(codes, np.ascontiguousarray(thresholds), predictor)
+    rows = _under_logit(cuts) if isinstance(link, Logit) else _under_any_link(link, cuts)
 
     loss = rows.loss
-    shift, widen, shift_shift, shift_widen, widen_widen = ((values @ shares).T for values in rows[1:])
+    shift, widen, shift_shift, shift_widen, widen_widen = _by_class(codes, shares, len(totals), rows[1:]).T
     if isinstance(link, Logit):
         slope = 1 / np.expm1(gaps)
         loss += (totals[1:-1] @ np.log1p(slope))[:, None]
@@ -111,8 +161,7 @@ def expand_observed(link: Link, eta: Array, aux: Array, target: ObservedClasses)
     own = gaps**2 * (shifted + widen_widen[1:-1])
     shared = gaps[:, None] * (gaps * (shifted + shift_widen[1:-1]))
     curvature = {(0, 0): rows.shift_shift}
-    parts = map(np.ascontiguousarray, (codes, gaps, rows.shift_shift, rows.shift_widen))
-    for gap, cross in enumerate(_with_gaps(*parts)):
+    for gap, cross in enumerate(_with_gaps(codes, gaps, rows.shift_shift, rows.shift_widen)):
         curvature[0, gap + 1] = cross
         curvature[gap + 1, gap + 1] = own[gap, :, None]
     for first, second in combinations(range(len(gaps)), 2):

@@ -14,7 +14,7 @@ import numpy as np
 from ..core.checks import Array
 from .interface import Expansion, Family, Guess, Support, Target, in_every_row
 
-# %% ../../nbs/families/09_survival.ipynb #e6010643
+# %% ../../nbs/families/09_survival.ipynb #1d069b49
 _MOST_PIECES = 10
 _EVENTS_PER_PIECE = 5
 _ROUNDING = 1e-9  # Keeps the order in which weights were summed from moving a cut
@@ -24,7 +24,8 @@ def _cuts(times: Array, events: Array) -> Array:
     "Where one piece ends and the next begins, given the distinct times of events and how many each has."
     pieces = int(np.clip(events.sum() / _EVENTS_PER_PIECE + _ROUNDING, 1, _MOST_PIECES))
     shares = np.cumsum(events) / events.sum()
-    ends = np.unique(np.searchsorted(shares, np.arange(1, pieces) / pieces - _ROUNDING))
+    quantiles = np.sin(np.arange(1, pieces) * np.pi / (2 * pieces)) ** 2
+    ends = np.unique(np.searchsorted(shares, quantiles - _ROUNDING))
     return times[ends[ends < len(times) - 1]]
 
 # %% ../../nbs/families/09_survival.ipynb #8e990581
