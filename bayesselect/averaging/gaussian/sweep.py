@@ -15,7 +15,7 @@ from .columns import DEPENDENT
 from .simd import step
 from ...core.checks import Array
 
-# %% ../../../nbs/averaging/gaussian/09_sweep.ipynb #2ccf001a
+# %% ../../../nbs/averaging/gaussian/09_sweep.ipynb #5c5e5895
 class Swept(NamedTuple):
     "The parts of a swept Gram matrix that we keep. Index 0 is y. The caller counts the members."
 
@@ -25,24 +25,32 @@ class Swept(NamedTuple):
     diagonal: Array
     y_row: Array
     pivot_row: Array  # The row of the column that is being swept
+    operations: Array  # One number: about how many have been spent
 
 
 def allocate_swept(columns: int, largest_k: int) -> Swept:
     "Room for models of up to `largest_k` members, where `columns` counts y too."
     return Swept(
-        members=np.empty(largest_k + 1, np.int64),
+        members=np.zeros(largest_k + 1, np.int64),
         rows=np.empty((largest_k + 1, columns)),
         gram_rows=np.empty((largest_k + 1, columns)),
         diagonal=np.empty(columns),
         y_row=np.empty(columns),
         pivot_row=np.empty(columns),
+        operations=np.zeros(1),
     )
 
-# %% ../../../nbs/averaging/gaussian/09_sweep.ipynb #c63ff571
+# %% ../../../nbs/averaging/gaussian/09_sweep.ipynb #00d256b8
 @step
 def _copy(source: Array, target: Array) -> None:
     for c in range(len(source)):
         target[c] = source[c]
+
+
+@step
+def _swap(first: Array, second: Array) -> None:
+    for c in range(len(first)):
+        first[c], second[c] = second[c], first[c]
 
 
 @register_jitable(_nrt=True)  # The one step that allocates
@@ -66,12 +74,15 @@ def reset(swept: Swept, data: Array) -> None:
     for c in range(len(swept.diagonal)):
         swept.diagonal[c] = 1.0
 
-# %% ../../../nbs/averaging/gaussian/09_sweep.ipynb #645300af
+# %% ../../../nbs/averaging/gaussian/09_sweep.ipynb #fabebdae
 @step
 def _find_entering_row(swept: Swept, size: int, data: Array, j: int) -> None:
     "Work out the swept row of a column that is not a member."
     row = swept.pivot_row
-    _read_gram_row(data, j, swept.gram_rows[size])
+    if swept.members[size] != j:
+        _read_gram_row(data, j, swept.gram_rows[size])
+        if data.shape[0] != data.shape[1]:
+            swept.operations[0] += data.size
     _copy(swept.gram_rows[size], row)
     for s in range(size):
         factor = swept.gram_rows[s, j]
@@ -98,7 +109,7 @@ def _eliminate(swept: Swept, size: int, j: int, sign: float) -> None:
     swept.diagonal[j] = -inverse
     swept.y_row[j] = sign * factor
 
-# %% ../../../nbs/averaging/gaussian/09_sweep.ipynb #e6172dad
+# %% ../../../nbs/averaging/gaussian/09_sweep.ipynb #837e26df
 @step
 def sweep(
     swept: Swept,
@@ -107,6 +118,7 @@ def sweep(
     j: int,
 ) -> int:
     "Flip column j, and return the new number of members."
+    swept.operations[0] += 3 * (size + 2) * len(swept.diagonal)
     slot = size
     for s in range(size):
         if swept.members[s] == j:
@@ -126,8 +138,9 @@ def sweep(
         return size + 1
     last = size - 1  # The last member fills the gap
     swept.members[slot] = swept.members[last]
+    swept.members[last] = j
     _copy(swept.rows[last], swept.rows[slot])
-    _copy(swept.gram_rows[last], swept.gram_rows[slot])
+    _swap(swept.gram_rows[last], swept.gram_rows[slot])
     return last
 
 # %% ../../../nbs/averaging/gaussian/09_sweep.ipynb #87a26b6f
