@@ -126,3 +126,19 @@ def test_bad_input():
         reg.predict(X, "full")
     with pytest.raises(ValueError, match="Unknown mode"):
         reg.fit(X, y).predict(X, "best")
+
+
+@pytest.mark.parametrize("scaling", [True, False])
+def test_the_scaler_takes_one_row_and_always_reports_the_deviation(scaling):
+    X = np.random.default_rng(0).normal(5, 3, size=(20, 3))
+    scaler = StandardScaler(2, scaling).fit(X)
+    expected = (X[0] - X.mean(axis=0)) / (X.std(axis=0) if scaling else 1)
+    assert_allclose(scaler.std, X.std(axis=0))
+    assert_allclose(StandardScaler(1, scaling).fit(X[:, 0]).std, X[:, 0].std())
+    assert_allclose(scaler.transform(X[0]), expected, strict=True)
+    assert_allclose(scaler.restore(list(expected)), X[0], strict=True)
+    table = pd.DataFrame(X, columns=list("abc"))
+    row = StandardScaler(2, scaling).fit(table).transform(table.loc[0, list("cab")])
+    assert_allclose(row[list("abc")], expected)
+    with pytest.raises(ValueError, match="3 features"):
+        scaler.transform(X[0, :2])

@@ -5,8 +5,8 @@
 # %% auto #0
 __all__ = ['numeric_columns', 'StandardScaler', 'TrainingData', 'training_data', 'check_standardised']
 
-# %% ../../../nbs/averaging/exhbma/02_scaler.ipynb #2ce4c2c3
-from collections.abc import Hashable
+# %% ../../../nbs/averaging/exhbma/02_scaler.ipynb #d58fbb00
+from collections.abc import Callable, Hashable
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -28,7 +28,7 @@ def numeric_columns(
     "A table's numbers, in the order of `names`."
     return TableEncoder(names, levels=(None,) * len(names)).encode(as_table(X, names, owner))
 
-# %% ../../../nbs/averaging/exhbma/02_scaler.ipynb #bb337f3c
+# %% ../../../nbs/averaging/exhbma/02_scaler.ipynb #61f74d85
 class StandardScaler:
     "Centres data and, with `scaling`, divides them by their deviation. A constant column becomes zeros."
 
@@ -50,18 +50,30 @@ class StandardScaler:
         varies = np.ptp(values, axis=0) > 0
         self._features = names
         self.mean = np.where(varies, values.mean(axis=0), values[0])
-        self.std = np.where(varies & self.scaling, values.std(axis=0), 1.0)
+        self.std = np.where(varies, values.std(axis=0), 1.0)
         return self
 
     def transform(self, array: Table | ArrayLike) -> Array | pd.DataFrame | pd.Series:
-        "Standardised values. A table or a named column comes back as a pandas one."
-        self._check_fitted()
-        return self._labelled((self._numbers(array, self._features) - self.mean) / self.std, array)
+        "Standardised values, of many rows or one. A table or a named column comes back as a pandas one."
+        return self._apply(lambda values: (values - self.mean) / self._divisor, array)
 
     def restore(self, array: Table | ArrayLike) -> Array | pd.DataFrame | pd.Series:
         "The reverse of `transform`."
+        return self._apply(lambda values: values * self._divisor + self.mean, array)
+
+    @property
+    def _divisor(self) -> Array | float:
+        return self.std if self.scaling else 1.0
+
+    def _apply(
+        self, change: Callable[[Array], Array], array: Table | ArrayLike
+    ) -> Array | pd.DataFrame | pd.Series:
         self._check_fitted()
-        return self._labelled(self._numbers(array, self._features) * self.std + self.mean, array)
+        if self.n_dim == 2 and isinstance(array, pd.Series):  # One row of a table
+            return pd.DataFrame(self._apply(change, array.to_frame().T)).iloc[0]
+        if self.n_dim == 2 and not is_frame(array) and np.ndim(array) == 1:
+            return change(self._numbers(np.asarray(array)[None], self._features))[0]
+        return self._labelled(change(self._numbers(array, self._features)), array)
 
     def _check_fitted(self) -> None:
         if not hasattr(self, "mean"):

@@ -23,12 +23,12 @@ from ..priors import MAX_SIZE, CoefficientPrior, log_model_prior, log_prior_odds
 from ...core.checks import Array, listing
 from ...core.diagnostics import Diagnostic, Severity
 
-# %% ../../../nbs/averaging/gaussian/16_engine.ipynb #c89853a0
+# %% ../../../nbs/averaging/gaussian/16_engine.ipynb #5f12a147
 _PREFERRED_TERMS = 26
 _MAX_TERMS = 36
 _ALLOWANCE = 1.1  # That many terms cost a little more than their number of models
 _USUAL_STEPS = 2e5  # Of the sampler
-_STEP_SHARE = 0.1  # A step costs this many enumerated models, for each column and each column that is in
+_STEP_SHARE = 0.05  # A step costs this many enumerated models, for each column and each column that is in
 
 
 def _sampling_cost(data: StandardisedData) -> float:
