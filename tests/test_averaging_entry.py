@@ -178,7 +178,7 @@ def test_ctrl_c_stops_the_work_and_keeps_the_last_fit():
     command = [sys.executable, "-c", INTERRUPTED]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as child:
         try:
-            for bar in [b"Models", b"Steps", b"Models"] * 2:
+            for bar in [b"Models", b"Sampling", b"Models"] * 2:
                 read_until(child.stderr, b"Started")
                 read_until(child.stderr, bar)
                 child.send_signal(signal.SIGINT)

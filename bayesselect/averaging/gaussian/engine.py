@@ -58,7 +58,7 @@ def choose_method(data: StandardisedData, method: str = "auto") -> str:
         )
     return method
 
-# %% ../../../nbs/averaging/gaussian/16_engine.ipynb #0e094a81
+# %% ../../../nbs/averaging/gaussian/16_engine.ipynb #440b16e4
 _LARGEST_GRAM = 5500  # Columns, which take 240 MB
 _JITTER = 1e-9  # Lets a singular Gram matrix have a root
 
@@ -90,7 +90,7 @@ def _check_sample(
                 f"The posterior reaches the limit of {MAX_SIZE} columns a model: too many features "
                 "seem to matter. Pass fewer features, or combine those that measure the same thing."
             )
-    if sample.disputed:
+    if len(sample.disputed):
         first_columns = data.columns[(np.cumsum(data.widths) - data.widths)[sample.disputed]]
         sentence = (
             f"The chains found rival models and could not weigh them: they disagree on "

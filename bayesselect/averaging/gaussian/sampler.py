@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['BUDGET', 'MAX_STEPS', 'Sample', 'sample_models']
 
-# %% ../../../nbs/averaging/gaussian/15_sampler.ipynb #b71eab5f
+# %% ../../../nbs/averaging/gaussian/15_sampler.ipynb #88b7dbb8
 import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -17,7 +17,7 @@ from bayesselect.averaging.gaussian.chains import (
     FIRST_LOOK,
     Chains,
     Round,
-    disputed_sets,
+    disputed_terms,
     inclusion_by_chain,
 )
 from .gibbs import ChainProblem, Stretch
@@ -34,7 +34,7 @@ _BATCHES = 4  # To a chain, in estimating the error
 _ROUND_COST = 6e7  # Operations that a chain aims for in one round
 _LEARNING_SHARE = 1 / 3  # Of the budget. Within it, a new dispute makes the estimates start again
 
-# %% ../../../nbs/averaging/gaussian/15_sampler.ipynb #bf691ccc
+# %% ../../../nbs/averaging/gaussian/15_sampler.ipynb #d1bdd67d
 def _ratio_error(sides: Array) -> Array:
     "The standard error of each term's probability, from independent sums as (batches, out or in, terms)."
     totals = sides.sum(axis=1)
@@ -48,13 +48,10 @@ def _monte_carlo_error(rounds: Sequence[Round]) -> Array:
     sides = np.array([[stretch.sums.sides for stretch in stretches] for stretches in rounds])
     batches = np.concatenate([part.sum(axis=0) for part in np.array_split(sides, _BATCHES)])
     error = np.maximum(_ratio_error(batches), _ratio_error(sides.sum(axis=0)))
-    disputed = _disputed_terms(rounds)
-    error[disputed] = np.ptp(inclusion_by_chain(rounds)[:, disputed], axis=0) / 2
+    inclusion = inclusion_by_chain(rounds)
+    disputed = disputed_terms(inclusion)
+    error[disputed] = np.ptp(inclusion[:, disputed], axis=0) / 2
     return error
-
-
-def _disputed_terms(rounds: Sequence[Round]) -> list[int]:
-    return sorted(set().union(*disputed_sets(inclusion_by_chain(rounds))))
 
 # %% ../../../nbs/averaging/gaussian/15_sampler.ipynb #e73f5d24
 def _average(stretches: Sequence[Stretch], error: Array, rng: np.random.Generator) -> Averages:
@@ -74,13 +71,13 @@ def _average(stretches: Sequence[Stretch], error: Array, rng: np.random.Generato
         subsets=summarise_visits(stretches, rng),
     )
 
-# %% ../../../nbs/averaging/gaussian/15_sampler.ipynb #042d0def
+# %% ../../../nbs/averaging/gaussian/15_sampler.ipynb #c3c27858
 class Sample(NamedTuple):
     "Estimated averages, and the work that they took."
 
     averages: Averages
     steps: int  # Of all the chains, after warm-up
-    disputed: list[int]  # The terms on which the chains never came to agree
+    disputed: Array  # The terms on which the chains never came to agree
 
 
 def _warm_up(chains: Chains) -> None:
@@ -118,4 +115,5 @@ def sample_models(
             if shortfall <= 1 or (spent >= 1 and spent * shortfall > _OVERRUN):
                 break
             show_share(bar, 1 / shortfall)
-    return Sample(_average(list(itertools.chain(*rounds)), error, rng), steps, _disputed_terms(rounds))
+    averages = _average(list(itertools.chain(*rounds)), error, rng)
+    return Sample(averages, steps, disputed_terms(inclusion_by_chain(rounds)))
