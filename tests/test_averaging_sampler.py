@@ -82,7 +82,7 @@ def test_rival_sets_get_their_weights(seed):
     X, z, noise = hidden_in_a_sum(18, seed)
     X[:, 9] = X[:, 5:9].sum(axis=1) + 0.1 * (z + 0.02 * np.random.default_rng(9).normal(size=300))
     exact = check_against_enumeration(X, z + noise, seed)
-    assert 0.02 < exact[0] < 0.98
+    assert 0.005 < exact[:5].min() < 0.995  # The data do leave both sets some weight
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -28,7 +28,7 @@ def numeric_columns(
     "A table's numbers, in the order of `names`."
     return TableEncoder(names, levels=(None,) * len(names)).encode(as_table(X, names, owner))
 
-# %% ../../../nbs/averaging/exhbma/02_scaler.ipynb #61f74d85
+# %% ../../../nbs/averaging/exhbma/02_scaler.ipynb #2ba40716
 class StandardScaler:
     "Centres data and, with `scaling`, divides them by their deviation. A constant column becomes zeros."
 
@@ -71,7 +71,7 @@ class StandardScaler:
         self._check_fitted()
         if self.n_dim == 2 and isinstance(array, pd.Series):  # One row of a table
             return pd.DataFrame(self._apply(change, array.to_frame().T)).iloc[0]
-        if self.n_dim == 2 and not is_frame(array) and np.ndim(array) == 1:
+        if self.n_dim == 2 and not is_frame(array) and np.asarray(array).ndim == 1:
             return change(self._numbers(np.asarray(array)[None], self._features))[0]
         return self._labelled(change(self._numbers(array, self._features)), array)
 

@@ -233,7 +233,7 @@ def _flip(problem: ChainProblem, swept: Swept, size: int, holds: Array, term: in
         size = sweep(swept, size, problem.data, j)
     return size
 
-# %% ../../../nbs/averaging/gaussian/11_gibbs.ipynb #eb0700e6
+# %% ../../../nbs/averaging/gaussian/11_gibbs.ipynb #cfafb4f1
 _JUMP_RATE = 1.0  # About the rate at which a certain term is dropped
 _TURNS = 16
 _SCORING_COST = 60  # Operations to weigh one model
@@ -302,7 +302,7 @@ def _try_jumps(
             terms = jumps.terms.values[span(jumps.terms, jump)]
             _list_flips(terms, holds, flips[count:])
             for term in flips[count : count + len(terms)]:
-                size = _flip(problem, swept, size, holds, np.int64(term))
+                size = _flip(problem, swept, size, holds, term)
             count += len(terms)
             terms_in = holds.sum()
     return size, count
@@ -356,7 +356,7 @@ def _take_steps(
             count += 1
     return count, log_posteriors
 
-# %% ../../../nbs/averaging/gaussian/11_gibbs.ipynb #81fdef0a
+# %% ../../../nbs/averaging/gaussian/11_gibbs.ipynb #6006b74e
 class Stretch(NamedTuple):
     "Consecutive steps of one chain."
 
@@ -382,7 +382,7 @@ def run_chain(
     most_steps = steps + len(problem.jumps.terms.values)
     sums = ChainSums(
         weights=np.zeros(most_steps),
-        flips=np.empty(most_steps, np.int32),
+        flips=np.empty(most_steps, np.int64),
         sides=np.zeros((2, terms)),
         log_peaks=np.full((2, terms), IMPOSSIBLE),
         means=np.zeros(columns),
