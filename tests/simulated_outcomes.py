@@ -68,14 +68,21 @@ def trial(family, seed):
     return Trial(model.feature_posteriors_, beta != 0, np.array(covered, bool), inside.mean())
 
 
+class Calibration(NamedTuple):
+    probability: np.ndarray  # The mean in each of five bins
+    real: np.ndarray  # The share of that bin's features that are real
+    features: np.ndarray  # Their number
+    coef_coverage: float
+    predictive_coverage: float
+
+
 def calibration(family, count):
-    """By bin of probability: its mean, the share of real features, and their number. Then the two coverages."""
     trials = [found for seed in range(count) if (found := trial(family, seed))]
     probability = np.concatenate([each.probability for each in trials])
     is_real = np.concatenate([each.is_real for each in trials])
     bins = np.digitize(probability, [0.1, 0.3, 0.6, 0.9])
     sizes = np.bincount(bins)
-    return (
+    return Calibration(
         np.bincount(bins, probability) / sizes,
         np.bincount(bins, is_real) / sizes,
         sizes,

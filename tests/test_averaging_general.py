@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize, special, stats
+from simulated_outcomes import calibration
 from toys import design_of
 
 from bayesselect.adapters.tables import table_response
@@ -190,3 +191,14 @@ def test_the_same_seed_gives_the_same_result_with_any_workers():
     one, two = (average(X, y, n_jobs=n_jobs, precision=0.002) for n_jobs in (1, 2))
     assert_array_equal(one.inclusion, two.inclusion)
     assert_array_equal(one.coef_mean, two.coef_mean)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("family", ["bernoulli", "negativebinomial", "cox"])
+def test_calibration_on_data_from_the_prior(family):
+    found = calibration(family, 120)
+    # Features of one data set share its draw of the model's size, which about doubles the variance.
+    error = np.sqrt(2 * found.probability * (1 - found.probability) / found.features)
+    assert (np.abs(found.real - found.probability) < 3 * error + 0.005).all()
+    assert 0.85 < found.coef_coverage < 0.95
+    assert 0.86 < found.predictive_coverage < 0.96
