@@ -1323,6 +1323,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                                      'bayesselect/averaging/general/laplace.py'),
                                                        'bayesselect.averaging.general.laplace.Penalised.hessian': ( 'averaging/general/laplace.html#penalised.hessian',
                                                                                                                     'bayesselect/averaging/general/laplace.py'),
+                                                       'bayesselect.averaging.general.laplace.Penalised.within_reach': ( 'averaging/general/laplace.html#penalised.within_reach',
+                                                                                                                         'bayesselect/averaging/general/laplace.py'),
                                                        'bayesselect.averaging.general.laplace.Refitter': ( 'averaging/general/laplace.html#refitter',
                                                                                                            'bayesselect/averaging/general/laplace.py'),
                                                        'bayesselect.averaging.general.laplace.Refitter.__init__': ( 'averaging/general/laplace.html#refitter.__init__',

@@ -169,7 +169,7 @@ def _observed_aux_curvature(
         (2, 2): np.maximum(on_nu, shared**2 / on_sigma) + 9 * _penalty(nu),
     }
 
-# %% ../../nbs/families/03_continuous.ipynb #3e3f69c8
+# %% ../../nbs/families/03_continuous.ipynb #3b80d9fb
 class StudentT(Family):
     "Errors with the scale `sigma` and `nu` degrees of freedom."
 
@@ -216,7 +216,7 @@ class StudentT(Family):
             distances, off_centre = np.ones(len(y)), weights > 0
         typical = np.quantile(distances[off_centre], 0.5, weights=weights[off_centre], method="inverted_cdf")
         scale = float(typical / special.ndtri(0.75))
-        return Guess(centre, scale, np.log([scale, 7]), np.append(WIDE_SD, 1))
+        return Guess(centre, scale, np.log([scale, 7]), np.array([3.0, 1.5]))
 
     def expand(self, eta: Array, aux: Array, target: Target) -> Expansion:
         location, noise, *shares = target

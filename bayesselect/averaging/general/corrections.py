@@ -77,7 +77,7 @@ def with_sure_terms(
     log_odds[sure] = np.log(_STATES_TRIED) - special.logsumexp(change.reshape(len(sure), -1), axis=1)
     return replace(weighed, log_odds=log_odds)
 
-# %% ../../../nbs/averaging/general/16_corrections.ipynb #d69a57b1
+# %% ../../../nbs/averaging/general/16_corrections.ipynb #7344346e
 DRAWS = 4000
 _FIRST_PAIRS = 48
 
@@ -147,7 +147,7 @@ def correct_laplace(
     is_approximate = problem.exact is None and not problem.space.bic_penalty
     if is_approximate:
         first = draw(_FIRST_PAIRS, weigh=True)
-        with np.errstate(invalid="ignore"):
+        with np.errstate(invalid="ignore", over="ignore"):
             is_approximate = not (first.log_real - first.log_normal).var() / 4 < precision
     if not is_approximate:
         return Corrected(weighed, draw(DRAWS // 2, weigh=False), np.full(DRAWS, 1 / DRAWS), [])
@@ -161,7 +161,8 @@ def correct_laplace(
         shift, error = _log_odds_shift(weighed, drawn, weights)
         shortfall = (spread * error).max(initial=0) / precision
         effective = 1 / (weights**2).sum()
-        if (shortfall <= 1 and effective >= DRAWS / 8) or count >= most:
+        is_hopeless = effective * most / count < 2 * _LEAST_EFFECTIVE
+        if (shortfall <= 1 and effective >= DRAWS / 8) or is_hopeless or count >= most:
             break
         count = int(min(most, count * max(4, 2 * shortfall**2)))
 

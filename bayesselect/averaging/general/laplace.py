@@ -24,7 +24,7 @@ from ...families.interface import Expansion, Family
 from ...model.newton import descend, solve
 from ...model.problem import Targets
 
-# %% ../../../nbs/averaging/general/07_laplace.ipynb #bb55cbcc
+# %% ../../../nbs/averaging/general/07_laplace.ipynb #fe06d22d
 @dataclass(frozen=True)
 class Penalised:
     "Minus the log of likelihood times prior, for fits that have columns of their own."
@@ -44,6 +44,14 @@ class Penalised:
         centre = np.zeros(theta.shape[1])
         centre[-len(self.likelihood.base_centre) :] = self.likelihood.base_centre
         return theta - centre
+
+    def within_reach(self, theta: Array) -> Array:
+        "The parameters, with any auxiliary one that has left its prior's range moved just inside."
+        likelihood = self.likelihood
+        centre = likelihood.base_centre[likelihood.predictors :]
+        reach = 0.999 * likelihood.aux_reach
+        coefs, aux = np.hsplit(theta, [theta.shape[1] - self.aux_count])
+        return np.hstack([coefs, np.clip(aux, centre - reach, centre + reach)])
 
     def expand(self, theta: Array, targets: Targets) -> Expansion:
         "Each fit's loss, with its whole gradient as the only score and its Hessian as the only curvature."
@@ -140,7 +148,7 @@ def batches(problem: Problem, states: Sequence[State]) -> list[list[int]]:
         cut[-1].append(position)
     return cut
 
-# %% ../../../nbs/averaging/general/07_laplace.ipynb #7dca8f6e
+# %% ../../../nbs/averaging/general/07_laplace.ipynb #ed9a9c3b
 class Fit(NamedTuple):
     "One state, fitted properly."
 
@@ -161,20 +169,21 @@ def _fit_batch(
     targets = batch.targets(problem.likelihood)
     start = batch.start - objective.centred(batch.start) if cold else batch.start
     with np.errstate(all="ignore"):
-        theta = descend(objective, start, targets, _THRESHOLD).theta
+        theta = descend(objective, objective.within_reach(start), targets, _THRESHOLD).theta
+        theta = objective.within_reach(theta)  # The last step was not checked
         local = objective.expand(theta, targets)
         hessian = np.nan_to_num(objective.hessian(local), posinf=0, neginf=0)
         step = -solve(hessian, objective.gradient(local)[..., None])[..., 0]
         decrement = -(step * objective.gradient(local)).sum(axis=1)
         converged = np.isfinite(local.loss) & (np.abs(decrement) < 2 * _THRESHOLD)
-        mode = theta + np.where(converged[:, None], step, 0)
+        mode = objective.within_reach(theta + np.where(converged[:, None], step, 0))
         peak = np.where(converged, decrement / 2, 0) - local.loss
         log_likelihood = peak + (batch.precision * objective.centred(mode) ** 2).sum(axis=1) / 2
-        occam = (np.log(batch.precision).sum(axis=1) - np.linalg.slogdet(hessian)[1]) / 2
+        laplace = peak + (np.log(batch.precision).sum(axis=1) - np.linalg.slogdet(hessian)[1]) / 2
 
     padding = (batch.scores.parameters < 0).sum(axis=1)
     penalty = problem.space.bic_penalty
-    log_evidence = log_likelihood - penalty * (mode.shape[1] - padding) if penalty else peak + occam
+    log_evidence = log_likelihood - penalty * (mode.shape[1] - padding) if penalty else laplace
     log_evidence[~np.isfinite(log_evidence)] = -np.inf
     modes = [row[unused:] for row, unused in zip(mode, padding.tolist())]
     fits = list(map(Fit, log_evidence.tolist(), log_likelihood.tolist(), modes, converged.tolist()))

@@ -65,8 +65,9 @@ def standard_columns(design: Design, priors: Sequence[TermPrior], weights: Array
         restore.T @ centred, np.array(list(used), np.int64), widths, means, variances, restore
     )
 
-# %% ../../../nbs/averaging/general/02_likelihood.ipynb #26ef5644
+# %% ../../../nbs/averaging/general/02_likelihood.ipynb #1bab7a24
 _INTERCEPT_SD = 10.0
+_AUX_REACH = 4.0  # In prior deviations
 _FLATTENING = 1e-4  # Of the base's prior precision, under BIC
 
 
@@ -82,6 +83,7 @@ class Likelihood:
     mixing: Array  # From our linear predictors to the family's, in its unit
     base_centre: Array  # The intercepts, then the auxiliary parameters
     base_precision: Array
+    aux_reach: Array  # How far each auxiliary parameter can be from its centre
 
     @property
     def predictors(self) -> int:
@@ -104,7 +106,9 @@ class Likelihood:
         if self.offset.any():
             eta = eta + self.offset
         with np.errstate(all="ignore"):
-            return self.family.expand(eta, aux.T[..., None], self.target)
+            local = self.family.expand(eta, aux.T[..., None], self.target)
+        too_far = (np.abs(aux - self.base_centre[self.predictors :]) > self.aux_reach).any(axis=1)
+        return local._replace(loss=np.where(too_far[:, None], np.inf, local.loss)) if too_far.any() else local
 
     def weighted(self, values: Array, fits: int) -> Array:
         "A derivative in each row times that row's weight, as (fits, rows)."
@@ -138,4 +142,5 @@ def build_likelihood(
         mixing,
         base_centre=np.concatenate([intercepts, guess.aux]),
         base_precision=deviations**-2.0 * (_FLATTENING if flat else 1),
+        aux_reach=_AUX_REACH * guess.aux_sd,
     )
