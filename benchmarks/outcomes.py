@@ -23,6 +23,7 @@ CLASS_FAMILIES = ["bernoulli", "categorical", "cumulative"]
 FAMILIES = [*CLASS_FAMILIES, "poisson", "negativebinomial", "gamma", "lognormal", "beta", "t", "cox"]
 CATEGORIES = 3
 SEEDS = 5
+MILLIPEDE_EXPECTED_SIZE = 5  # Its default
 
 
 def outcome(family: str, X: pd.DataFrame, rng: np.random.Generator) -> np.ndarray:
@@ -108,7 +109,7 @@ class Chains(NamedTuple):
 
 
 def millipede(data: pd.DataFrame, steps: int) -> Chains:
-    """Its coefficients get a prior deviation of 1, which is near the one that we learn from these data."""
+    """It cannot learn the coefficients' scale, so they get a prior deviation of 1."""
     if "BAYESSELECT_MILLIPEDE" not in os.environ:
         sys.exit("Set BAYESSELECT_MILLIPEDE to a Python that has millipede.")
     runs = run_peer(
@@ -124,35 +125,44 @@ def millipede(data: pd.DataFrame, steps: int) -> Chains:
     return chains
 
 
-def beside_millipede(data: pd.DataFrame, steps: int) -> None:
+def at_equal_error(peer: Chains, data: pd.DataFrame, model_prior: str | float, finest: float) -> None:
     """Our real error is measured against a long run with another seed, whose own error counts against us."""
-    peer = millipede(data, steps)
-    warm_up("bernoulli")
-    seconds, long_run = timed(partial(average, "bernoulli", data, SEEDS, precision=0.001))
+    fit = partial(average, "bernoulli", data, model_prior=model_prior)
+    seconds, long_run = timed(partial(fit, SEEDS, precision=finest))
     expected = long_run.feature_posteriors_
-    stated = float(long_run.feature_posteriors_se_.max())
-    report("our long run", seconds=seconds, stated=stated, mean_size=float(expected.sum()))
+    report(
+        f"our long run, model_prior={model_prior}",
+        seconds=seconds,
+        stated=float(long_run.feature_posteriors_se_.max()),
+        mean_size=float(expected.sum()),
+    )
     for precision in 0.02, 0.005:
-        runs = [
-            timed(partial(average, "bernoulli", data, seed, precision=precision)) for seed in range(SEEDS)
-        ]
-        times, fits = zip(*runs)
+        times, runs = zip(*(timed(partial(fit, seed, precision=precision)) for seed in range(SEEDS)))
         seconds = float(np.mean(times))
-        errors = errors_of(np.array([fit.feature_posteriors_ for fit in fits]) - expected)
+        errors = errors_of(np.array([run.feature_posteriors_ for run in runs]) - expected)
         needed = peer.seconds_for(errors.rms)
         report(
             f"precision {precision}",
             seconds=seconds,
-            stated=float(np.mean([fit.feature_posteriors_se_.max() for fit in fits])),
+            stated=float(np.mean([run.feature_posteriors_se_.max() for run in runs])),
             **errors._asdict(),
             millipede_at_equal_error=needed,
             ratio=needed / seconds,
         )
 
 
+def beside_millipede(data: pd.DataFrame, steps: int, finest: float) -> None:
+    """The error depends on the posterior, so we run with our own prior on models and then with millipede's."""
+    peer = millipede(data, steps)
+    warm_up("bernoulli")
+    features = data.shape[1] - 1
+    for model_prior in "beta-binomial", MILLIPEDE_EXPECTED_SIZE / features:
+        at_equal_error(peer, data, model_prior, finest)
+
+
 def logistic() -> None:
     data = dataset("logistic_500x30")
-    beside_millipede(data, steps=5000)
+    beside_millipede(data, steps=5000, finest=0.001)
     for solver in "liblinear", "saga":
         lasso = LogisticRegressionCV(l1_ratios=[1], solver=solver, scoring="neg_log_loss", random_state=0)
         seconds, _ = timed(partial(lasso.fit, data.drop(columns="y"), data.y), 5)
@@ -160,7 +170,7 @@ def logistic() -> None:
 
 
 def wide() -> None:
-    beside_millipede(simulate("bernoulli", 300, 2000), steps=2000)
+    beside_millipede(simulate("bernoulli", 300, 2000), steps=2000, finest=0.002)
 
 
 def r() -> None:
