@@ -112,7 +112,7 @@ def _only(local: Expansion, kept: Array) -> Expansion:
     curvature = {pair: values[kept] for pair, values in local.curvature.items()}
     return Expansion(local.loss[kept], [values[kept] for values in local.score], curvature)
 
-# %% ../../nbs/model/07_newton.ipynb #3e25bb57
+# %% ../../nbs/model/07_newton.ipynb #a31b26cf
 @dataclass
 class _Descent:
     "Where each fit stands. The methods take the positions of fits, and return those that must go on."
@@ -131,6 +131,8 @@ class _Descent:
         gradient = self.problem.gradient(local)
         step = _newton_step(self.problem, local, gradient)
         decrement = -(step * gradient).sum(axis=1)
+        step[decrement < 0] *= -1  # An indefinite Hessian points uphill
+        decrement = np.abs(decrement)
         aux_step = step[:, step.shape[1] - self.problem.aux_count :]
         self.step[fits] = step / np.abs(aux_step).max(axis=1, keepdims=True, initial=1)
         self.decrement[fits] = decrement

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Stretch', 'Chains', 'disputes', 'taught', 'first_chains', 'run_pilot']
 
-# %% ../../../nbs/averaging/general/10_pilot.ipynb #8c97224d
+# %% ../../../nbs/averaging/general/10_pilot.ipynb #83210946
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -20,7 +20,7 @@ from .space import Lists, Space, StateTable, as_lists
 from .starts import dispersed_starts
 from .surrogate import Point, Surrogate, expand_at
 from .updates import score_states, sizes_of
-from ..screening import Correlates, close_correlates
+from ..screening import Correlates, close_correlates, disputed_sets
 from ...core.checks import Array
 from ...core.parallel import spread
 
@@ -79,7 +79,7 @@ class Chains:
         tallies, tables = zip(*spread(work, zip(starts, rng.spawn(GROUPS)), workers, prefer="threads"))
         return Stretch(Tally(*map(np.vstack, zip(*tallies))), StateTable(*map(np.vstack, zip(*tables))))
 
-# %% ../../../nbs/averaging/general/10_pilot.ipynb #054f87f3
+# %% ../../../nbs/averaging/general/10_pilot.ipynb #1b177e98
 _STAND_IN = 0.7  # Less correlated terms change places easily enough one at a time
 
 
@@ -104,19 +104,13 @@ def _schedule(problem: Problem, tally: Tally) -> Array:
     return np.repeat(np.array(problem.free, np.int64), 1 + extra)
 
 
-_FIRM = 0.9
-
-
 def disputes(stretch: Stretch) -> set[tuple[int, ...]]:
-    "For each pair of chains, the terms that one firmly holds and the other firmly lacks, if there are several."
+    "The sets of several terms by which opposed chains differ."
     inside, outside = stretch.tally
-    ends = stretch.ends.holds
-    firmly_in = ends & (outside <= (1 - _FIRM) * inside)
-    firmly_out = ~ends & (inside <= (1 - _FIRM) * outside)
-    disputed = np.flatnonzero(firmly_in.any(axis=0) & firmly_out.any(axis=0))
-    one_way = firmly_in[:, None, disputed] & firmly_out[None, :, disputed]
-    differences = (one_way | one_way.transpose(1, 0, 2))[np.triu_indices(GROUPS, 1)]
-    return {tuple(disputed[row].tolist()) for row in differences if row.sum() > 1}
+    inclusion = (inside + stretch.ends.holds) / (
+        inside + outside + 1
+    )  # A chain may not have tried every term
+    return {terms for terms in disputed_sets(inclusion) if len(terms) > 1}
 
 
 def taught(chains: Chains, stretch: Stretch) -> Chains:

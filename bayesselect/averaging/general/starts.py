@@ -67,7 +67,7 @@ def _shed(problem: Problem, surrogate: Surrogate, terms: tuple[int, ...], rng: n
     end = run_chains(frozen, surrogate, moves, as_table([state], space), 1, steps, rng, new_tally(1, space))
     return _at_best_scale(problem, surrogate, end.states()[0].terms)
 
-# %% ../../../nbs/averaging/general/09_starts.ipynb #b1e327f5
+# %% ../../../nbs/averaging/general/09_starts.ipynb #74317497
 def dispersed_starts(
     problem: Problem,
     surrogate: Surrogate,
@@ -80,7 +80,11 @@ def dispersed_starts(
     owner = np.repeat(np.arange(len(problem.parents)), problem.columns.widths)
     most = min(_LARGE_MODEL, problem.likelihood.rows // 2)
     ranked = np.arange(len(columns)) if len(columns) <= most else joint_ranking(columns, residual)
-    rankings = [[], owner[ranked].tolist(), owner[best_pairs(columns, residual, correlates).ravel()].tolist()]
+    rankings: list[list[int]] = [
+        [],
+        owner[ranked].tolist(),
+        owner[best_pairs(columns, residual, correlates).ravel()].tolist(),
+    ]
     small, large, pairs = (_filled(problem, each, most) for each in rankings)
     starts = [
         _at_best_scale(problem, surrogate, small),
