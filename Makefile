@@ -16,7 +16,7 @@ setup: .venv/ready
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet uv
 	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python -r requirements-dev.txt
-	@# This kind of editable install lets the notebooks import their examples from tests/.
+	@# This kind of editable install lets the notebooks import their examples from test_support/.
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --config-setting editable_mode=compat -e .
 	touch $@
 

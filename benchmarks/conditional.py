@@ -1,19 +1,17 @@
 """Conditional importance beside hidimstat's. Name the parts to run, or none for all."""
 
-import sys
 import tracemalloc
 from functools import partial
 
 import numpy as np
 import pandas as pd
-from common import HERE, main, report, timed
+from common import main, report, timed
 from scipy import stats
 from sklearn.base import BaseEstimator
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import LinearRegression, RidgeCV
 
-sys.path.insert(0, str(HERE.parent / "tests"))
-from dependent_features import SHAPES, fitted_case, p_values, rejections
+from test_support.dependent_features import SHAPES, fitted_case, p_values, rejections
 
 LEVEL = 0.05
 MOST_PEER_COLUMNS = 40  # It takes minutes for more

@@ -8,8 +8,6 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize, special, stats
-from simulated_outcomes import calibration
-from toys import design_of
 
 from bayesselect.adapters.tables import table_response
 from bayesselect.averaging.general.engine import average_general
@@ -17,6 +15,8 @@ from bayesselect.averaging.general.space import SCALES, TermPrior, log_scale_pri
 from bayesselect.averaging.posterior import SearchOptions
 from bayesselect.families.registry import FAMILIES
 from bayesselect.model.design import Term
+from test_support.simulated_outcomes import calibration
+from test_support.toys import design_of
 
 LOGIT_UNIT = np.pi / np.sqrt(3)
 

@@ -4,7 +4,6 @@ import pickle
 
 import arviz as az
 import bambi as bmb
-import known_evidence as known
 import matplotlib.pyplot as plt
 import numpy as np
 import pymc as pm
@@ -14,6 +13,7 @@ from numpy.testing import assert_allclose
 
 from bayesselect import compare_models, plot_evidence, plot_loo, plot_prior_posterior
 from bayesselect.core.sampling import quiet_fit
+from test_support import known_evidence as known
 
 ODD = r"$\cost_<b>$"
 

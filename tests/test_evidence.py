@@ -7,7 +7,6 @@ import sys
 import arviz as az
 import bambi as bmb
 import joblib
-import known_evidence as known
 import numpy as np
 import pymc as pm
 import pytest
@@ -23,6 +22,7 @@ from bayesselect.comparison.fits import Fit
 from bayesselect.core.diagnostics import DiagnosticWarning, Severity
 from bayesselect.core.sampling import quiet_fit, repeatable
 from bayesselect.core.settings import one_blas_thread
+from test_support import known_evidence as known
 
 QUIET = {"cores": 1, "progressbar": False, "random_seed": 0, "compute_convergence_checks": False}
 

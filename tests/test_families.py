@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from family_checks import check_rows
 from numpy.testing import assert_allclose
 from scipy import stats
 
@@ -18,6 +17,7 @@ from bayesselect.families.registry import ALL_FAMILIES
 from bayesselect.model.newton import minimise
 from bayesselect.model.problem import Problem, Targets
 from bayesselect.model.response import Response
+from test_support.family_checks import check_rows
 
 AUX = {
     "gaussian": [-0.5],

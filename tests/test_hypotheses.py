@@ -1,7 +1,6 @@
 """Bayes factors for constraints and under shared improper priors, against closed forms and quadrature."""
 
 import bambi as bmb
-import known_evidence as known
 import numpy as np
 import pandas as pd
 import pymc as pm
@@ -19,6 +18,7 @@ from bayesselect import (
     savage_dickey,
 )
 from bayesselect.core.diagnostics import DiagnosticWarning
+from test_support import known_evidence as known
 
 SLEEP = np.array([1.2, 2.4, 1.3, 1.3, 0.0, 1.0, 1.8, 0.8, 4.6, 1.4])  # Student's paired differences
 WIDTH = 0.5**0.5

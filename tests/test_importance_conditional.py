@@ -4,12 +4,12 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from dependent_features import fitted_case, p_values, rejections
 from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 from sklearn.ensemble import HistGradientBoostingRegressor
 
 from bayesselect import PermutationImportance
+from test_support.dependent_features import fitted_case, p_values, rejections
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesselect.core.diagnostics.DiagnosticWarning")
 

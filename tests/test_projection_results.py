@@ -22,7 +22,7 @@ from bayesselect.model.reference import HasReference
 from bayesselect.projection.folds import Folds
 from bayesselect.projection.geometry import Geometry
 from bayesselect.projection.scoring import LooScorer
-from tests.toys import toy_reference
+from test_support.toys import toy_reference
 
 pytestmark = pytest.mark.filterwarnings("ignore:Pareto k", "ignore:In the refit")
 
