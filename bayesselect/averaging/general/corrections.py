@@ -77,9 +77,10 @@ def with_sure_terms(
     log_odds[sure] = np.log(_STATES_TRIED) - special.logsumexp(change.reshape(len(sure), -1), axis=1)
     return replace(weighed, log_odds=log_odds)
 
-# %% ../../../nbs/averaging/general/16_corrections.ipynb #7344346e
+# %% ../../../nbs/averaging/general/16_corrections.ipynb #7ded1235
 DRAWS = 4000
 _FIRST_PAIRS = 48
+_PAIRS_PER_PICK = 2  # A state costs more to prepare than to draw from
 
 _FEW_DRAWS = 32
 _MOST_CELLS = 15_000_000  # Draws times rows
@@ -141,7 +142,7 @@ def correct_laplace(
     problem = refitter.problem
 
     def draw(pairs: int, weigh: bool) -> Drawn:
-        picks = systematic(weighed.weights, pairs, rng)
+        picks = np.repeat(systematic(weighed.weights, pairs // _PAIRS_PER_PICK, rng), _PAIRS_PER_PICK)
         return draw_parameters(refitter, surrogate, weighed.states, picks, weigh, rng)
 
     is_approximate = problem.exact is None and not problem.space.bic_penalty

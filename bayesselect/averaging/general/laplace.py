@@ -195,8 +195,9 @@ def _fit_batch(
             fits[position] = fit
     return fits
 
-# %% ../../../nbs/averaging/general/07_laplace.ipynb #57a7ba3a
-WORTH_THREADS = 5e7
+# %% ../../../nbs/averaging/general/07_laplace.ipynb #a3bf8864
+WORTH_THREADS = 3e7
+_HEAVY_REFIT = 2e5  # Lighter fits spend too much of their time in Python for threads to help
 
 
 def refit_cost(problem: Problem, parameters: float) -> float:
@@ -225,7 +226,8 @@ class Refitter:
             len(group) * refit_cost(self.problem, widths[list(group[-1].terms)].sum()) for group in groups
         )
         self.spent += cost
-        workers = self.n_jobs if cost > WORTH_THREADS else 1
+        is_heavy = cost > max(WORTH_THREADS, _HEAVY_REFIT * len(new))
+        workers = self.n_jobs if is_heavy else 1
         work = partial(_fit_batch, self.problem, surrogate, cold=cold)
         for group, fits in zip(groups, spread(work, groups, workers, prefer="threads")):
             self.known.update(zip(group, fits))
