@@ -39,7 +39,7 @@ class Problem:
     def free(self) -> list[int]:
         return np.flatnonzero(self.space.free).tolist()
 
-# %% ../../../nbs/averaging/general/06_problem.ipynb #1d66ce43
+# %% ../../../nbs/averaging/general/06_problem.ipynb #64c65d82
 def _room(columns: StandardColumns, priors: Sequence[TermPrior], rows: int) -> int:
     "The most columns that a model may hold."
     is_kept = np.array([prior.kept for prior in priors], bool)
@@ -49,14 +49,15 @@ def _room(columns: StandardColumns, priors: Sequence[TermPrior], rows: int) -> i
             f"The kept features and the widest other one have {needed} columns, past the limit of {MAX_SIZE} "
             "in one model. Keep fewer, or merge the rare levels of a factor."
         )
-    return min(len(columns.values), max(needed, min(rows - 2, MAX_SIZE)))
+    crowding = np.log(max(len(columns.values) / rows, np.e))
+    return min(len(columns.values), max(needed, min(int((rows - 2) / crowding), MAX_SIZE)))
 
 
 def _keeping_parents(priors: Sequence[TermPrior], design: Design) -> list[TermPrior]:
     needed = {parent for prior, parents in zip(priors, design.parents) if prior.kept for parent in parents}
     return [replace(prior, kept=True) if term in needed else prior for term, prior in enumerate(priors)]
 
-# %% ../../../nbs/averaging/general/06_problem.ipynb #324428b6
+# %% ../../../nbs/averaging/general/06_problem.ipynb #c6f8db36
 def pose(
     design: Design,  # With an intercept
     response: Response,
@@ -93,5 +94,6 @@ def pose(
         term_chance(model_prior),
         room=_room(columns, priors, observations) * likelihood.predictors,
         bic_penalty=np.log(response.bic_rows) / 2 if is_bic else 0.0,
+        columns_per_row=len(columns.values) / observations,
     )
     return Problem(columns, parents, space, likelihood, exact)
