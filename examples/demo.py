@@ -5,8 +5,7 @@ from pathlib import Path
 import bambi as bmb
 from sklearn.datasets import load_diabetes
 
-from bayesselect import ProjectionPredictive, plot_compare, select
-from bayesselect.core.sampling import quiet_fit
+from bayesselect import ProjectionPredictive, plot_compare, quiet_fit, select
 
 output = Path("demo-output")
 output.mkdir(exist_ok=True)

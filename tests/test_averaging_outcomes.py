@@ -368,3 +368,15 @@ def test_separation_is_finite_and_right():
     # The best fit is perfect with or without the other columns, so each costs only its penalty.
     bic = estimator("bernoulli", **BIC).fit(X, X.x0 > 0)
     assert_allclose(bic.feature_posteriors_, [1, *[1 / (1 + np.sqrt(60))] * 2], atol=0.005)
+
+
+def test_permutation_importance_does_not_score_rates_against_counts_or_hazards_against_times():
+    X, counts = outcome("poisson")
+    exposure = np.linspace(1, 5, len(X))
+    rates = estimator("poisson").fit(X, counts, exposure=exposure)
+    with pytest.raises(ValueError, match="model=model.predict"):
+        bs.PermutationImportance(X.assign(y=counts), list(X), "y", rates, "r2")
+    found = bs.PermutationImportance(X.assign(y=counts / exposure), list(X), "y", rates.predict, "r2")
+    assert found.to_frame().index[0] == "x0"
+    with pytest.raises(ValueError, match="log hazards"):
+        bs.PermutationImportance(X.assign(y=counts), list(X), "y", fitted("cox"), "r2")

@@ -106,12 +106,23 @@ def _renaming(methods: Mapping[Kind, Method], names: Mapping[Hashable, Hashable]
 
     return {kind: partial(call, method) for kind, method in methods.items()}
 
-# %% ../../nbs/importance/07_bayesian.ipynb #58a09b26
+# %% ../../nbs/importance/07_bayesian.ipynb #0d46617d
 def from_own_model(
     model: HasReference, data: pd.DataFrame, features: list[Hashable], target: Hashable
 ) -> Predictor:
     "A submodel, or a model average."
-    predictor = from_reference(model.as_reference(DRAWS), data, target)
+    reference = model.as_reference(DRAWS)
+    if reference.response.exposure is not None:
+        raise ValueError(
+            "The model was fitted with an exposure, so it predicts rates and not the counts. "
+            "Pass model=model.predict, with the observed rates as the target."
+        )
+    if reference.family.takes_censoring:
+        raise ValueError(
+            "A survival model predicts log hazards and not the times. "
+            "Pass model=model.predict, with a scorer of your own that ranks the rows by hazard."
+        )
+    predictor = from_reference(reference, data, target)
     if not (hasattr(model, "features_") and hasattr(model, "predict")):
         return predictor
     if predictor.classes is None:  # A classifier's `predict` gives labels, where we need probabilities

@@ -39,7 +39,7 @@ class Problem:
     def free(self) -> list[int]:
         return np.flatnonzero(self.space.free).tolist()
 
-# %% ../../../nbs/averaging/general/06_problem.ipynb #64c65d82
+# %% ../../../nbs/averaging/general/06_problem.ipynb #897da7b3
 def _room(columns: StandardColumns, priors: Sequence[TermPrior], rows: int) -> int:
     "The most columns that a model may hold."
     is_kept = np.array([prior.kept for prior in priors], bool)
@@ -49,7 +49,7 @@ def _room(columns: StandardColumns, priors: Sequence[TermPrior], rows: int) -> i
             f"The kept features and the widest other one have {needed} columns, past the limit of {MAX_SIZE} "
             "in one model. Keep fewer, or merge the rare levels of a factor."
         )
-    crowding = np.log(max(len(columns.values) / rows, np.e))
+    crowding = max(np.log(max(len(columns.values), 1) / rows), 1)
     return min(len(columns.values), max(needed, min(int((rows - 2) / crowding), MAX_SIZE)))
 
 
