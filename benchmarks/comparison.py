@@ -1,5 +1,6 @@
 """Evidence beside PyMC's SMC and R's bridgesampling. Name the parts to run, or none for all."""
 
+import sys
 from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -7,8 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 import pymc as pm
-from common import dataset, main, report, run_r, timed
-from test_evidence import QUIET, coverage
+from common import HERE, dataset, main, report, run_r, timed
 
 from bayesselect import marginal_likelihood
 from bayesselect.adapters.pymc_density import Density
@@ -18,6 +18,9 @@ from bayesselect.comparison.fits import Fit
 from bayesselect.comparison.smc import pool_chains
 from bayesselect.core.sampling import quiet
 from test_support import known_evidence as known
+
+sys.path.insert(0, str(HERE.parent / "tests"))
+from test_evidence import QUIET, coverage
 
 REPEATS = 12
 PINE = {"mean": [3000, 185], "precision": [0.06, 6], "shape": 3, "rate": 180_000}

@@ -77,7 +77,7 @@ def with_sure_terms(
     log_odds[sure] = np.log(_STATES_TRIED) - special.logsumexp(change.reshape(len(sure), -1), axis=1)
     return replace(weighed, log_odds=log_odds)
 
-# %% ../../../nbs/averaging/general/16_corrections.ipynb #7ded1235
+# %% ../../../nbs/averaging/general/16_corrections.ipynb #eb734747
 DRAWS = 4000
 _FIRST_PAIRS = 48
 _PAIRS_PER_PICK = 2  # A state costs more to prepare than to draw from
@@ -110,7 +110,7 @@ def _shrunk(shifts: Array) -> tuple[Array, Array]:
 def _log_odds_shift(weighed: Weighed, drawn: Drawn, weights: Array) -> tuple[Array, Array]:
     "The correction to each term's log odds, and its standard error."
     holds = indicators(weighed.states, len(weighed.log_odds))[drawn.states]
-    in_group = np.arange(GROUPS)[:, None] == np.arange(len(weights)) // 2 % GROUPS
+    in_group = np.arange(GROUPS)[:, None] == np.arange(len(weights)) // (2 * _PAIRS_PER_PICK) % GROUPS
     shifts = log_correction(in_group * np.exp(drawn.log_normal), in_group * weights, holds)
     holding = holds.sum(axis=0)
     seen = np.flatnonzero(np.minimum(holding, len(weights) - holding) >= _FEW_DRAWS)
