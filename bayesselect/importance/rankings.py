@@ -40,7 +40,7 @@ def _rank(scores: Array, positive: Array, weights: Array) -> _Ranking:
 
     return _Ranking(places.reshape(scores.shape), totals(positive), totals(~positive))
 
-# %% ../../nbs/importance/11_rankings.ipynb #80528aeb
+# %% ../../nbs/importance/11_rankings.ipynb #1ade6752
 def _share_below(weight_by_score: Array) -> Array:
     "The share of the weight below each score, with half of that at it."
     cumulative = np.cumsum(weight_by_score, axis=1)
@@ -50,13 +50,14 @@ def _share_below(weight_by_score: Array) -> Array:
 def _binary_auc(scores: Array, positive: Array, weights: Array) -> Scores:
     ranking = _rank(scores, positive, weights)
     beaten = _share_below(ranking.negatives)
-    auc = (ranking.positives * beaten).sum(axis=1) / weights[positive].sum()
+    auc = (ranking.positives * beaten).sum(axis=1) / (weights @ positive)
 
     def influence() -> Array:
         beaten_by = 1 - _share_below(ranking.positives)
-        placement = np.where(positive, ranking.at_rows(beaten), ranking.at_rows(beaten_by))
-        class_weight = np.where(positive, weights[positive].sum(), weights[~positive].sum())
-        return (placement - auc[:, None]) * (len(weights) / class_weight)
+        by_class = np.stack([beaten_by, beaten])
+        by_class -= auc[:, None]
+        by_class *= len(weights) / np.array([weights @ ~positive, weights @ positive])[:, None, None]
+        return by_class.ravel()[ranking.places + beaten.size * positive]
 
     return Scores(auc, influence)
 
