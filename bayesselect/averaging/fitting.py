@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MIN_ROWS', 'observation_weights', 'Priors', 'choose_prior', 'inspect_features', 'average_table']
 
-# %% ../../nbs/averaging/04_fitting.ipynb #558c49e4
+# %% ../../nbs/averaging/04_fitting.ipynb #84f86eb2
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -18,7 +18,7 @@ from .general.engine import average_general
 from .general.space import TermPrior
 from .posterior import Posterior, SearchOptions
 from .priors import EXACT_FIT, PRIORS, CoefficientPrior
-from ..core.checks import Array, check_between, check_option, listing
+from ..core.checks import Array, check_between, check_option, listing, varying
 from ..core.diagnostics import Diagnostic, Severity
 from ..families.continuous import Gaussian
 from ..families.interface import Family
@@ -73,10 +73,7 @@ def choose_prior(prior: str, g: float | None, family: Family) -> str:
         )
     return prior
 
-# %% ../../nbs/averaging/04_fitting.ipynb #f38aa5a5
-_CONSTANT = 1e-14  # A range this small, relative to the values, is rounding error
-
-
+# %% ../../nbs/averaging/04_fitting.ipynb #cfc0135f
 def _copies_of_numbers(X: Array, response: Response) -> Array:
     "Which of these varying columns are in line with the outcome."
     versions = [response.y]
@@ -104,11 +101,11 @@ def _copies_of_classes(X: Array, owner: Array, response: Response) -> Array:
     ]
     return np.isin(owner, copies)
 
-# %% ../../nbs/averaging/04_fitting.ipynb #73e39dbe
+# %% ../../nbs/averaging/04_fitting.ipynb #3cea9f79
 def inspect_features(encoder: TableEncoder, X: Array, response: Response) -> list[Diagnostic]:
     "Name the columns that are constant, and those that copy the outcome."
     names = np.asarray(encoder.column_names)
-    varies = np.ptp(X, axis=0) > _CONSTANT * np.abs(X).max(axis=0)
+    varies = varying(X)
     diagnostics = []
     if not varies.all():
         sentence = f"Left out, as constant: {listing(names[~varies])}."

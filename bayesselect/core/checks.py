@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['listing', 'check_option', 'check_count', 'check_between', 'as_names', 'as_seed', 'check_complete', 'unmasked',
-           'as_numbers', 'level_codes', 'check_table']
+           'as_numbers', 'varying', 'level_codes', 'check_table']
 
 # %% ../../nbs/core/01_checks.ipynb #dec2b4e7
 import copy
@@ -117,6 +117,14 @@ def as_numbers(
             f"{name} has infinity in rows {listing(column.index[infinite])}. Drop or replace it."
         )
     return numbers
+
+# %% ../../nbs/core/01_checks.ipynb #5d6874ad
+_CONSTANT = 1e-14  # A range this small, relative to the values, is rounding error
+
+
+def varying(X: Array) -> Array:
+    "Which columns vary by more than rounding error."
+    return np.ptp(X, axis=0) > _CONSTANT * np.abs(X).max(axis=0)
 
 # %% ../../nbs/core/01_checks.ipynb #5f53bdc1
 def level_codes(column: pd.Series, levels: Iterable[Hashable], name: Hashable) -> Array:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MAX_GRAM', 'DEPENDENT', 'StandardisedData', 'independent', 'standardise', 'Inspection', 'inspect_columns']
 
-# %% ../../../nbs/averaging/gaussian/01_columns.ipynb #be294b5d
+# %% ../../../nbs/averaging/gaussian/01_columns.ipynb #f242ff02
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,14 +16,13 @@ from scipy import linalg
 
 from ..posterior import Roles
 from ..priors import EXACT_FIT, MAX_SIZE
-from ...core.checks import Array, listing
+from ...core.checks import Array, listing, varying
 from ...core.diagnostics import Diagnostic, Severity
 
-# %% ../../../nbs/averaging/gaussian/01_columns.ipynb #13113ba6
+# %% ../../../nbs/averaging/gaussian/01_columns.ipynb #361d7e64
 MAX_GRAM = 2000  # Past this many columns, we avoid work on the whole Gram matrix
 DEPENDENT = 1e-10  # A column is a combination of others if they leave less than this share of its variance
 _CLEARLY_INDEPENDENT = 10 * DEPENDENT  # With a margin, so that no later rounding reverses the verdict
-_CONSTANT = 1e-14  # A range this small, relative to the values, is rounding error
 
 # %% ../../../nbs/averaging/gaussian/01_columns.ipynb #da81aa20
 @dataclass(frozen=True, eq=False)
@@ -106,7 +105,7 @@ def _merge_rows(values: Array, weights: Array) -> tuple[Array, Array]:
     _, first, which = np.unique(as_bytes, return_index=True, return_inverse=True)
     return values[first], np.bincount(which, weights[weights > 0])
 
-# %% ../../../nbs/averaging/gaussian/01_columns.ipynb #ee257a22
+# %% ../../../nbs/averaging/gaussian/01_columns.ipynb #9a34f1ed
 def standardise(
     X: Array,  # The columns, without an intercept
     y: Array,
@@ -116,7 +115,7 @@ def standardise(
 ) -> StandardisedData:
     "The data as the Gaussian engine wants them."
     values, weights = _merge_rows(np.column_stack([y, X]), weights)
-    varies = np.ptp(values, axis=0) > _CONSTANT * np.abs(values).max(axis=0)
+    varies = varying(values)
     if not varies[0]:
         raise ValueError("y is constant, so no feature can explain it. Check the data.")
     mean = weights @ values / weights.sum()

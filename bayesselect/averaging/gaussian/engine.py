@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['choose_method', 'average_gaussian']
 
-# %% ../../../nbs/averaging/gaussian/16_engine.ipynb #3af6b6d6
+# %% ../../../nbs/averaging/gaussian/16_engine.ipynb #188ebef4
 from collections.abc import Sequence
 
 import numpy as np
@@ -17,8 +17,7 @@ from .evidence import tabulate
 from .gibbs import chain_problem
 from .sampler import Sample, sample_models
 from .space import ModelSpace, enumeration_cost
-from .visits import BEST_MODELS
-from ..posterior import Posterior, SearchOptions
+from ..posterior import BEST_MODELS, Posterior, SearchOptions
 from ..priors import MAX_SIZE, CoefficientPrior, log_model_prior, log_prior_odds
 from ...core.checks import Array, listing
 from ...core.diagnostics import Diagnostic, Severity

@@ -5,10 +5,9 @@
 # %% auto #0
 __all__ = ['Drawn', 'systematic', 'sparse_rows', 'padded_modes', 'draw_parameters']
 
-# %% ../../../nbs/averaging/general/15_draws.ipynb #0401a124
+# %% ../../../nbs/averaging/general/15_draws.ipynb #0936e47e
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse, special
@@ -46,14 +45,7 @@ def sparse_rows(parameters: Array, values: Array, size: int) -> sparse.csr_array
     starts = np.append(0, np.cumsum(used.sum(axis=1)))
     return sparse.csr_array((values[used], parameters[used], starts), (len(parameters), size))
 
-# %% ../../../nbs/averaging/general/15_draws.ipynb #ac558959
-class _Normal(NamedTuple):
-    "A normal approximation for each state of a batch."
-
-    modes: Array
-    hessians: Array
-
-
+# %% ../../../nbs/averaging/general/15_draws.ipynb #cf77f621
 def _roots(hessians: Array) -> Array:
     "For each Hessian, a matrix R with R'R its inverse."
     scale = np.sqrt(np.einsum("fii->fi", hessians))

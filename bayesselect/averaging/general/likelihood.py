@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['contrast_root', 'StandardColumns', 'standard_columns', 'Likelihood', 'build_likelihood']
 
-# %% ../../../nbs/averaging/general/02_likelihood.ipynb #b84ed84a
+# %% ../../../nbs/averaging/general/02_likelihood.ipynb #5a1440dd
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,7 +14,7 @@ import numpy as np
 from scipy import sparse
 
 from .space import TermPrior
-from ...core.checks import Array
+from ...core.checks import Array, varying
 from ...families.interface import Expansion, Family, Target
 from ...model.design import Design
 from ...model.response import Response
@@ -24,10 +24,7 @@ def contrast_root(count: int) -> Array:
     "A root of the correlation between `count` comparisons with one baseline."
     return np.linalg.cholesky((np.eye(count) + 1) / 2)
 
-# %% ../../../nbs/averaging/general/02_likelihood.ipynb #267c9cbb
-_CONSTANT = 1e-14  # A range this small, relative to the values, is rounding error
-
-
+# %% ../../../nbs/averaging/general/02_likelihood.ipynb #785f238b
 @dataclass(frozen=True, eq=False)
 class StandardColumns:
     "The terms that vary, centred and scaled."
@@ -45,7 +42,7 @@ def standard_columns(design: Design, priors: Sequence[TermPrior], weights: Array
     X = design.X
     shares = weights / weights.sum()
     means = shares @ X
-    varies = np.ptp(X, axis=0) > _CONSTANT * np.abs(X).max(axis=0)
+    varies = varying(X)
     centred = np.ascontiguousarray(X.T) - means[:, None]
     variances = centred**2 @ shares
 
