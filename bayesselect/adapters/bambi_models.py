@@ -43,7 +43,7 @@ def public_name(part: Aliased) -> str:
     "The name under which a term or parameter appears in the draws."
     return part.alias or part.name
 
-# %% ../../nbs/adapters/10_bambi_models.ipynb #ab77a607
+# %% ../../nbs/adapters/10_bambi_models.ipynb #fe9106f6
 def _unsupported_parts(model: "Model") -> Iterator[str]:
     parent = parent_of(model)
     if len(model.conditional_parameters) > 1:
@@ -53,9 +53,6 @@ def _unsupported_parts(model: "Model") -> Iterator[str]:
             yield f"A prior other than a normal with mean 0 on the group effect {name!r}"
     if parent.hsgp_terms:
         yield f"The HSGP term {listing(parent.hsgp_terms)}"
-    for kind in "censored", "truncated", "constrained":
-        if getattr(model.response_term, f"is_{kind}", False):
-            yield f"A {kind} response"
 
 # %% ../../nbs/adapters/10_bambi_models.ipynb #184e2136
 def family_of(model: "Model") -> Family:

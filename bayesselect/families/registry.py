@@ -5,10 +5,12 @@
 # %% auto #0
 __all__ = ['ALL_FAMILIES', 'FAMILIES']
 
-# %% ../../nbs/families/11_registry.ipynb #c0dbcc57
+# %% ../../nbs/families/11_registry.ipynb #561a0d39
+from importlib import import_module
+from pkgutil import iter_modules
 from types import ModuleType
 
-from . import binary, classes, continuous, counts, positive, proportions, survival
+from .. import families
 from .interface import Family
 
 # %% ../../nbs/families/11_registry.ipynb #3fa61733
@@ -17,11 +19,10 @@ def _families_in(chapter: ModuleType) -> list[type[Family]]:
     kinds = [value for value in vars(chapter).values() if isinstance(value, type)]
     return [kind for kind in kinds if issubclass(kind, Family) and "name" in vars(kind)]
 
-# %% ../../nbs/families/11_registry.ipynb #010da5eb
+# %% ../../nbs/families/11_registry.ipynb #5834307c
+_CHAPTERS = [f"{families.__name__}.{module.name}" for module in iter_modules(families.__path__)]
 ALL_FAMILIES: dict[str, type[Family]] = {
-    kind.name: kind
-    for chapter in (continuous, binary, counts, positive, proportions, classes, survival)
-    for kind in _families_in(chapter)
+    kind.name: kind for chapter in _CHAPTERS for kind in _families_in(import_module(chapter))
 }
 
 # Those on offer where a response comes without an `event`: for Bambi models, raw draws and `select`

@@ -20,7 +20,7 @@ from .draws import Draws, evenly_spaced
 from .labels import Labels
 from .response import Response, ResponseReader, Rows, Table
 
-# %% ../../nbs/model/05_reference.ipynb #d47334c3
+# %% ../../nbs/model/05_reference.ipynb #4134394b
 type Refit = Callable[[Array, int, int], Reference]
 
 ALL_ROWS = slice(None)
@@ -59,7 +59,7 @@ class Reference:
 
     def eta(self, rows: Rows = ALL_ROWS) -> Array:
         "The linear predictor of the fitted rows, as (predictors, draws, rows)."
-        eta = self.draws.coefs @ self.design.X[rows].T
+        eta = self.design.times(self.draws.coefs, rows)
         eta += self.offset[rows]
         if self.remainder is not None:
             eta += self.remainder[..., rows]
@@ -67,14 +67,7 @@ class Reference:
 
     def log_density(self, eta: Array, aux: Array, rows: Rows = ALL_ROWS) -> Array:
         "The log density of the fitted `rows` under any parameters, as (rows, draws)."
-        response = self.response
-        if response.event is None:
-            density = self.family.log_density(response.y[rows], eta, aux, response.trials[rows])
-        else:
-            density = self.family.censored_log_density(response.y[rows], response.event[rows], eta, aux)
-        if response.weights is not None:
-            density = density * response.weights[rows]
-        return density.T
+        return self.response.log_density(self.family, eta, aux, rows).T
 
     def thin(self, most: int) -> Self:
         "The same model with at most this many evenly spaced draws."
@@ -111,7 +104,7 @@ class Reference:
     def eta_at(self, data: Table) -> Array:
         "The linear predictor of new rows. A new group draws its effects from the population, seeded by its label."
         design = self.design.encode(data)
-        eta = self.draws.coefs @ design.X.T + design.offset
+        eta = design.times(self.draws.coefs) + design.offset
         for position, scale in self.draws.scales.items():
             for group in design.encoder.new_groups(data, position):
                 rng = np.random.default_rng([self.seed, design.terms[position].number, *group.label.encode()])

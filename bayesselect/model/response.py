@@ -33,7 +33,7 @@ class ResponseReader(Protocol):
     def trials(self, data: Table) -> Array:
         "Each row's number of trials."
 
-# %% ../../nbs/model/01_response.ipynb #621b8abe
+# %% ../../nbs/model/01_response.ipynb #87ac8626
 @dataclass(frozen=True, eq=False)
 class Response:
     "The observed outcomes."
@@ -79,6 +79,18 @@ class Response:
             return family.censored(self.y, self.event, self.counts)
         classes = None if self.classes is None else len(self.classes)
         return family.observed(self.y, self.trials, self.counts, classes)
+
+    def expected_target(self, family: Family, eta: Array, aux: Array) -> Target:
+        "The target that each draw of a reference model sets for these rows."
+        return family.target(eta, aux, self.counts)
+
+    def log_density(self, family: Family, eta: Array, aux: Array, rows: Rows = slice(None)) -> Array:
+        "The weighted log density of these `rows`, as (draws, rows)."
+        if self.event is None:
+            density = family.log_density(self.y[rows], eta, aux, self.trials[rows])
+        else:
+            density = family.censored_log_density(self.y[rows], self.event[rows], eta, aux)
+        return density if self.weights is None else density * self.weights[rows]
 
     def guess(self, family: Family, offset: Array) -> Guess:
         "A rough fit with no terms."

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['plot_dist', 'plot_forest']
 
-# %% ../../nbs/projection/22_coefficient_plots.ipynb #91316691
+# %% ../../nbs/projection/22_coefficient_plots.ipynb #709d2b16
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
@@ -19,9 +19,10 @@ from ..core.settings import ignoring
 from .geometry import Geometry
 from .path import Path
 from .plots import choose_backend
+from .posterior import labelled_draws
 from .search import Search, Settings
 from .selection import ProjectionPredictive
-from .submodel import SubModel, labelled_draws
+from .submodel import SubModel
 
 # %% ../../nbs/projection/22_coefficient_plots.ipynb #e05b407c
 type _Wanted = Sequence[int | str] | None

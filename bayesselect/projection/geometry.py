@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['SHORTEST_DIRECTION', 'Span', 'Fit', 'Geometry']
 
-# %% ../../nbs/projection/01_geometry.ipynb #a73fb417
+# %% ../../nbs/projection/01_geometry.ipynb #1ce8c544
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -13,6 +13,7 @@ import numpy as np
 
 from ..core.checks import Array
 from ..model.draws import Draws
+from ..model.problem import Problem, Targets
 from ..model.reference import Reference
 
 # %% ../../nbs/projection/01_geometry.ipynb #1b570d15
@@ -70,7 +71,7 @@ def _widened_scale(reference: Reference, term: int, effects: Array) -> Array:
     groups_with_rows = reference.design.X[:, columns].any(axis=0).reshape(-1, per_group).sum(axis=0)
     return np.sqrt(scale**2 + (moves**2).sum(axis=2) / np.maximum(groups_with_rows, 1))
 
-# %% ../../nbs/projection/01_geometry.ipynb #137b042a
+# %% ../../nbs/projection/01_geometry.ipynb #04880d9e
 SHORTEST_DIRECTION = 1e-9
 _ROUNDING = 1e-14  # Of a centred column, relative to its length before centring
 
@@ -97,10 +98,37 @@ class Geometry:
         self.Q, self.R = np.linalg.qr(columns / self.scale)
         self.data_rows, self.prior_rows = np.split(self.Q, [len(design.X)])
 
-        standardised = coefs * np.where(varies, length, 0)
-        if design.intercept:
-            standardised[..., 0] += coefs @ self.centre * length[0]
-        self.z = standardised @ self.R.T  # (predictors, draws, coordinates)
+        self._prior = prior
+        self._length = np.where(varies, length, 0)
+        self.z = self.coordinates(coefs)
+
+    def coordinates(self, coefs: Array) -> Array:
+        "Coefficients of the design's columns as points, (predictors, draws, coordinates)."
+        standardised = coefs * self._length
+        if self.design.intercept:
+            standardised[..., 0] += coefs @ self.centre * self._length[0]
+        return standardised @ self.R.T
+
+    def targets(self, reference: Reference) -> Targets:
+        "What a projection should match, for each draw of a `reference` with these rows and columns."
+        draws = reference.draws
+        moments = reference.response.expected_target(reference.family, reference.eta(), draws.aux)
+        effects = (draws.coefs @ self._prior.T).transpose(1, 0, 2) if self.group_terms else None
+        return Targets(moments, effects)
+
+    def problem(self, basis: Array) -> Problem:
+        "The loss as a function of the coefficients of the directions in `basis`."
+        reference = self.reference
+        X, prior_rows = np.split(self.Q @ basis, [len(reference.response)])
+        return Problem(
+            reference.family,
+            X,
+            reference.response.counts,
+            reference.offset,
+            predictors=len(reference.draws.coefs),
+            aux_count=len(reference.draws.aux),
+            prior_rows=prior_rows if len(prior_rows) else None,
+        )
 
     def span(self, terms: Iterable[int], base: Span | None = None) -> Span:
         "The span of `terms` and the intercept, or of `terms` and a `base`."

@@ -66,7 +66,7 @@ class _Range(NamedTuple):
     low: Array
     high: Array
 
-# %% ../../nbs/projection/08_glm.ipynb #7fa3301c
+# %% ../../nbs/projection/08_glm.ipynb #87f3aaee
 class Newton:
     "The solver for every reference that least squares cannot project."
 
@@ -76,9 +76,7 @@ class Newton:
         self._reference = reference = geometry.reference
         self._threshold = _SEARCH_THRESHOLD * tolerance
         self._penalty = GroupPenalty(geometry, folds)
-        moments = reference.family.target(reference.eta(), reference.draws.aux, reference.response.counts)
-        effects = geometry.group_effects.transpose(1, 0, 2) if geometry.group_terms else None
-        self._targets = Targets(moments, effects)
+        self._targets = geometry.targets(reference)
         self._full_data_targets = self._cluster_targets(FULL_DATA)
         self._converged = [np.ones(0, bool)]
 
@@ -91,7 +89,7 @@ class Newton:
             and np.abs(z - coefs @ span.basis.T).max(initial=0) < _NEGLIGIBLE
         ):
             return Fit(span, coefs, self._reference.draws.aux, lossless=True)
-        problem = self._problem(span.basis)
+        problem = self.geometry.problem(span.basis)
         if parent is not None:
             return self._fit_draws(span, problem, _warm_start(self.geometry, span, parent), self._threshold)
         start = _cold_start(self.geometry, span, problem, self._targets)
@@ -101,7 +99,7 @@ class Newton:
         "A search's fit, continued to the tight threshold."
         if fit.lossless:
             return fit
-        problem = self._problem(fit.span.basis)
+        problem = self.geometry.problem(fit.span.basis)
         return self._fit_draws(
             fit.span, problem, pack(fit.coefs, fit.aux), self._threshold * _FINAL_TIGHTENING
         )
@@ -142,7 +140,7 @@ class Newton:
         targets = self._targets.map(lambda values: self.folds.average(values, folds))
 
         def expand(coefs: Array, used: Array, folds: Array) -> Quadratic:
-            problem = self._problem_on(columns[:, used])
+            problem = self.geometry.problem(vectors[:, used])
             theta = pack(coefs[..., used].transpose(1, 0, 2), np.repeat(aux, len(coefs), axis=1))
             local = problem.expand(theta, targets.take(folds))
             size = problem.predictors * len(used)
@@ -155,22 +153,6 @@ class Newton:
     def diagnostics(self) -> list[Diagnostic]:
         "A diagnostic if any fit so far has stopped at the iteration limit."
         return check_converged(np.concatenate(self._converged))
-
-    def _problem(self, basis: Array) -> Problem:
-        return self._problem_on(self.geometry.Q @ basis)
-
-    def _problem_on(self, columns: Array) -> Problem:
-        reference = self._reference
-        X, prior_rows = np.split(columns, [len(reference.response)])
-        return Problem(
-            reference.family,
-            X,
-            reference.response.counts,
-            reference.offset,
-            predictors=len(reference.draws.coefs),
-            aux_count=len(reference.draws.aux),
-            prior_rows=prior_rows if len(prior_rows) else None,
-        )
 
     def _minimise(self, problem: Problem, start: Array, targets: Targets, threshold: float) -> Solution:
         solution = minimise(problem, start, targets, threshold)
@@ -187,7 +169,7 @@ class Newton:
 
     def _screen(self, fit: Fit, candidates: Candidates, folds: Array) -> _Range:
         "Stage 1: each candidate's gain by the score test."
-        problem = self._problem(fit.span.basis)
+        problem = self.geometry.problem(fit.span.basis)
         centres = self.folds.pool(pack(fit.coefs, fit.aux), FULL_DATA)
         local = problem.expand(centres, self._full_data_targets)
         with np.errstate(all="ignore"):
@@ -199,7 +181,7 @@ class Newton:
 
     def _shared_losses(self, span: Span, parent: Fit, folds: Array) -> _Range:
         "Stage 2: each fold's least loss on `span`, by one Newton step from the full data's fit."
-        problem = self._problem(span.basis)
+        problem = self.geometry.problem(span.basis)
         start = self.folds.pool(_warm_start(self.geometry, span, parent), FULL_DATA)
         centres = self._minimise(problem, start, self._full_data_targets, self._threshold).theta
         hessians = problem.hessian(problem.expand(centres, self._full_data_targets))
@@ -219,7 +201,7 @@ class Newton:
 
     def _exact_losses(self, span: Span, parent: Fit, folds: Array) -> _Range:
         "Stage 3: each fold's least loss on `span`, by fitting its clusters."
-        problem = self._problem(span.basis)
+        problem = self.geometry.problem(span.basis)
         start = _warm_start(self.geometry, span, parent)
         least = np.empty(len(folds))
         for block in blocks(len(folds), self.folds.clusters * len(self.geometry.Q), 2**20):
