@@ -2307,6 +2307,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                               'bayesselect/families/counts.py'),
                                              'bayesselect.families.counts._average_h': ( 'families/counts.html#_average_h',
                                                                                          'bayesselect/families/counts.py'),
+                                             'bayesselect.families.counts._each_h': ( 'families/counts.html#_each_h',
+                                                                                      'bayesselect/families/counts.py'),
                                              'bayesselect.families.counts._integrals': ( 'families/counts.html#_integrals',
                                                                                          'bayesselect/families/counts.py'),
                                              'bayesselect.families.counts._sums': ( 'families/counts.html#_sums',

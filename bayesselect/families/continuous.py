@@ -105,7 +105,7 @@ class LogNormal(Gaussian):
     def sample(self, rng: np.random.Generator, eta: Array, aux: Array, trials: Array) -> Array:
         return np.exp(super().sample(rng, eta, aux, trials))
 
-# %% ../../nbs/families/03_continuous.ipynb #1cf4779d
+# %% ../../nbs/families/03_continuous.ipynb #9a45a38f
 _NORMAL_SCORES = np.arange(-14, 15) * 0.4
 _MASSES = np.exp(-(_NORMAL_SCORES**2) / 2) / np.exp(-(_NORMAL_SCORES**2) / 2).sum()
 
@@ -118,11 +118,11 @@ class _Expectations(NamedTuple):
     weighted_residual: Array  # Of r / (1 + r²)
 
 
-def _integrate(error: Array, noise: Array) -> _Expectations:
-    "The expectations when r is `error`, as (draws, rows), plus noise with these quantiles."
+def _integrate(error: Array, scale: Array, quantiles: Array) -> _Expectations:
+    "The expectations when r is `error`, as (draws, rows), plus `scale` times noise with these quantiles."
     log_kernel, weight, weighted_residual = np.zeros((3, *error.shape))
-    for mass, quantile in zip(_MASSES, noise.T):
-        residual = error + quantile[:, None]
+    for mass, quantile in zip(_MASSES, np.moveaxis(quantiles, -1, 0)):
+        residual = error + scale * quantile
         kernel = 1 + residual * residual
         share = mass / kernel
         log_kernel += mass * np.log(kernel)
@@ -169,7 +169,7 @@ def _observed_aux_curvature(
         (2, 2): np.maximum(on_nu, shared**2 / on_sigma) + 9 * _penalty(nu),
     }
 
-# %% ../../nbs/families/03_continuous.ipynb #3b80d9fb
+# %% ../../nbs/families/03_continuous.ipynb #4a360311
 class StudentT(Family):
     "Errors with the scale `sigma` and `nu` degrees of freedom."
 
@@ -186,26 +186,27 @@ class StudentT(Family):
 
     def log_density(self, y: Array, eta: Array, aux: Array, trials: Array) -> Array:
         log_sigma, log_nu = aux
-        sigma, nu = np.exp(aux)
+        sigma, nu = map(np.exp, aux)
         log_kernel = np.log1p(((y - self.mean(eta, aux)) / sigma) ** 2 / nu)
         return -(nu + 1) / 2 * log_kernel - (log_sigma + log_nu / 2 + special.betaln(nu / 2, 0.5))
 
     def cdf(self, y: Array, eta: Array, aux: Array) -> Array:
-        sigma, nu = np.exp(aux)
+        sigma, nu = map(np.exp, aux)
         return special.stdtr(nu, (y - self.mean(eta, aux)) / sigma)
 
     def sample(self, rng: np.random.Generator, eta: Array, aux: Array, trials: Array) -> Array:
-        sigma, nu = np.exp(aux)
+        sigma, nu = map(np.exp, aux)
         return self.mean(eta, aux) + sigma * rng.standard_t(nu, eta.shape[1:])
 
     def target(self, eta: Array, aux: Array, weights: Array) -> Target:
-        sigma, nu = np.exp(aux)
+        sigma, nu = map(np.exp, aux)
         # Upper quantiles come from lower ones by symmetry, since probabilities near 1 lose digits.
-        lower = special.stdtrit(nu, special.ndtr(-np.abs(_NORMAL_SCORES)))
-        return self.mean(eta, aux), -np.sign(_NORMAL_SCORES) * sigma * lower
+        lower = special.stdtrit(nu[..., None], special.ndtr(_NORMAL_SCORES[_NORMAL_SCORES < 0]))
+        quantiles = np.concatenate([lower, np.zeros_like(nu)[..., None], -lower[..., ::-1]], axis=-1)
+        return self.mean(eta, aux), sigma, quantiles
 
     def observed(self, y: Array, trials: Array, weights: Array, classes: int | None = None) -> Target:
-        return y[None], np.empty((1, 0)), weights[None] / weights.sum()
+        return y[None], weights[None] / weights.sum()
 
     def guess(self, y: Array, weights: Array, offset: Array) -> Guess:
         "The median and a scale that outliers do not move, with about 7 degrees of freedom."
@@ -219,13 +220,14 @@ class StudentT(Family):
         return Guess(centre, scale, np.log([scale, 7]), np.array([3.0, 1.5]))
 
     def expand(self, eta: Array, aux: Array, target: Target) -> Expansion:
-        location, noise, *shares = target
-        if shares:
-            return self._expand_observed(eta, aux, location, shares[0][0])
-        sigma, nu = np.exp(aux)
+        if len(target) == 2:
+            y, shares = target
+            return self._expand_observed(eta, aux, y, shares[0])
+        location, scale, quantiles = target
+        sigma, nu = map(np.exp, aux)
         slope = self.link.slope(eta[0])
         unit = sigma * np.sqrt(nu)
-        average = _integrate((location - self.mean(eta, aux)) / unit, noise / unit)
+        average = _integrate((location - self.mean(eta, aux)) / unit, scale / unit, quantiles)
 
         return Expansion(
             loss=(nu + 1) / 2 * average.log_kernel + _normaliser(sigma, nu),
@@ -242,7 +244,9 @@ class StudentT(Family):
         )
 
     def _expand_observed(self, eta: Array, aux: Array, y: Array, shares: Array) -> Expansion:
-        sigma, nu = np.exp(aux)
+        if any(values.shape[-1] > 1 for values in aux):
+            raise NotImplementedError("The t family fits observed data only with a constant sigma and nu.")
+        sigma, nu = map(np.exp, aux)
         slope = 1 if self.link_name == "identity" else self.link.slope(eta[0])
         unit = sigma * np.sqrt(nu)
         residual = (y - self.mean(eta, aux)) / unit

@@ -41,7 +41,7 @@ class Poisson(Family):
             return Expansion(mean - mu * eta[0], [mean - mu], {(0, 0): mean})
         return Expansion(mean - mu * np.log(mean), [1 - mu / mean], {(0, 0): mu / mean**2})
 
-# %% ../../nbs/families/05_counts.ipynb #00196f74
+# %% ../../nbs/families/05_counts.ipynb #6944f1d0
 _SPACING = 0.5
 _GRID = np.exp(np.arange(-30, 9, _SPACING))
 
@@ -51,16 +51,24 @@ def _average_h(
     log_transform: Callable[[float], Array],  # From t to the log of E exp(-ty), as (draws, rows)
     weights: Array,
 ) -> Array:
-    "H on the grid, averaged over the rows, as (draws, points)."
+    "H on the grid, averaged over the rows, as (draws, 1, points)."
     shares = weights / weights.sum()
     ratios = [np.expm1(log_transform(t)) @ shares / -np.expm1(-t) for t in _GRID]
-    return (mu @ shares)[:, None] + np.transpose(ratios)
+    return ((mu @ shares)[:, None] + np.transpose(ratios))[:, None]
+
+
+def _each_h(mu: Array, log_transform: Callable[[float], Array]) -> Array:
+    "H on the grid, as (draws, rows, points)."
+    h = np.empty((*mu.shape, len(_GRID)))
+    for point, t in enumerate(_GRID):
+        h[..., point] = mu - np.expm1(log_transform(t)) / np.expm1(-t)
+    return h
 
 
 def _integrals(h: Array, alpha: Array) -> list[Array]:
     "The integral, and the same with the further factors (alpha t) and (alpha t)² that its derivatives need."
-    terms = _SPACING * h * np.exp(-alpha * _GRID)
-    return [alpha**power * (terms @ _GRID**power)[:, None] for power in range(3)]
+    terms = h * np.exp(-alpha[..., None] * _GRID)
+    return [_SPACING * alpha**power * (terms @ _GRID**power) for power in range(3)]
 
 # %% ../../nbs/families/05_counts.ipynb #876052ac
 _SUMMED = 32
@@ -110,7 +118,7 @@ def _sums(counts: _ObservedCounts, alpha: Array) -> list[Array]:
     bend += fractions * (1 - fractions) @ exceeding
     return [total, -slope, bend - slope]
 
-# %% ../../nbs/families/05_counts.ipynb #931fe7f0
+# %% ../../nbs/families/05_counts.ipynb #b1f623d7
 class NegativeBinomial(Family):
     "Counts with the variance mu + mu² / alpha."
 
@@ -123,7 +131,8 @@ class NegativeBinomial(Family):
     def log_density(self, y: Array, eta: Array, aux: Array, trials: Array) -> Array:
         mean = self.mean(eta, aux)
         alpha = np.exp(aux[0])
-        counts, which = np.unique(y, return_inverse=True)  # The gamma function is slow, and counts repeat
+        # The gamma function is slow, and counts repeat.
+        counts, which = np.unique(y, return_inverse=True) if alpha.shape[-1] == 1 else (y, slice(None))
         log_ways = special.gammaln(counts + alpha) - special.gammaln(alpha) - special.gammaln(counts + 1)
         odds = mean / alpha
         return log_ways[..., which] + y * np.log(odds) - (alpha + y) * np.log1p(odds)
@@ -139,7 +148,13 @@ class NegativeBinomial(Family):
     def target(self, eta: Array, aux: Array, weights: Array) -> Target:
         mean = self.mean(eta, aux)
         alpha = np.exp(aux[0])
-        return mean, _average_h(mean, lambda t: -alpha * np.log1p(mean * (-np.expm1(-t) / alpha)), weights)
+
+        def log_transform(t: float) -> Array:
+            return -alpha * np.log1p(mean * (-np.expm1(-t) / alpha))
+
+        if alpha.shape[-1] > 1:
+            return mean, _each_h(mean, log_transform)
+        return mean, _average_h(mean, log_transform, weights)
 
     def observed(self, y: Array, trials: Array, weights: Array, classes: int | None = None) -> Target:
         return _tabulate(y, weights)
@@ -168,7 +183,13 @@ class NegativeBinomial(Family):
             score = slope * score
             curvature = slope**2 * information
 
-        if len(target) == len(_ObservedCounts._fields):
+        by_row = alpha.shape[-1] > 1
+        observed = len(target) == len(_ObservedCounts._fields)
+        if by_row and (observed or target[1].shape[1] == 1):
+            raise NotImplementedError(
+                "A negative binomial's alpha can vary by row only if its target's does."
+            )
+        if observed:
             counts = _ObservedCounts(*target)
             integral, first, second = _sums(counts, alpha)
             minus_log_p, pull, q, information = (
@@ -177,8 +198,9 @@ class NegativeBinomial(Family):
         else:
             integral, first, second = _integrals(target[1], alpha)
         shared = alpha * minus_log_p + first
+        on_alpha = shared - second - 2 * alpha * q + information
         return Expansion(
             loss=loss - integral,
             score=[score, np.broadcast_to(shared - pull, score.shape)],
-            curvature={(0, 0): curvature, (1, 1): shared - second - 2 * alpha * q + information},
+            curvature={(0, 0): curvature, (1, 1): np.abs(on_alpha) if by_row else on_alpha},
         )

@@ -38,41 +38,40 @@ def _stirling(x: float, log_z: float) -> tuple[float, float, float, float]:
     series = 1 / 6 - s * (1 / 30 - s * (1 / 42 - s * (1 / 30 - s * (5 / 66))))
     return log_gamma, product, digamma, r + s / 2 + r * s * series + (first * first - second)
 
-# %% ../../nbs/families/07_proportions.ipynb #ac54b586
+# %% ../../nbs/families/07_proportions.ipynb #46291422
 @kernel(error_model="numpy", fastmath={"contract"})
 def _expand_rows(
     shapes: Array,  # a and b, as (2, draws, rows)
     logs: Array,  # Of the shifted shapes
     slopes: Array,  # Of a in the linear predictor, and minus that of b
     target: Array,  # (2, draws or 1, rows)
-    of_kappa: Array,  # (3, draws): its log gamma, its digamma, and its trigamma times its square
 ) -> Array:
-    "The loss before it is lowered by the log of a ratio, that ratio, two scores and three curvatures."
+    "The loss, a ratio whose log must lower it, two scores and three curvatures, without kappa's own terms."
     _, draws, rows = shapes.shape
     out = np.empty((7, draws, rows))
     for draw in range(draws):
         log_y = target[0, draw % target.shape[1]]
         log_rest = target[1, draw % target.shape[1]]
-        log_gamma, digamma, information = of_kappa[0, draw], of_kappa[1, draw], of_kappa[2, draw]
+
         for row in range(rows):
             a = shapes[0, draw, row]
             b = shapes[1, draw, row]
             slope = slopes[draw, row]
             log_gamma_a, ratio_a, digamma_a, trigamma_a = _stirling(a, logs[0, draw, row])
             log_gamma_b, ratio_b, digamma_b, trigamma_b = _stirling(b, logs[1, draw, row])
-            score_a = digamma_a - digamma - log_y[row]
-            score_b = digamma_b - digamma - log_rest[row]
+            score_a = digamma_a - log_y[row]
+            score_b = digamma_b - log_rest[row]
             fit = (a - 1) * log_y[row] + (b - 1) * log_rest[row]
-            out[0, draw, row] = log_gamma_a + log_gamma_b - log_gamma - fit
+            out[0, draw, row] = log_gamma_a + log_gamma_b - fit
             out[1, draw, row] = ratio_a * ratio_b
             out[2, draw, row] = slope * (score_a - score_b)
             out[3, draw, row] = a * score_a + b * score_b
             out[4, draw, row] = slope * slope * (trigamma_a + trigamma_b)
             out[5, draw, row] = slope * (a * trigamma_a - b * trigamma_b)
-            out[6, draw, row] = a * a * trigamma_a + b * b * trigamma_b - information
+            out[6, draw, row] = a * a * trigamma_a + b * b * trigamma_b
     return out
 
-# %% ../../nbs/families/07_proportions.ipynb #04c6153d
+# %% ../../nbs/families/07_proportions.ipynb #eb111545
 class Beta(Family):
     "A proportion with the concentration `kappa`."
 
@@ -113,19 +112,19 @@ class Beta(Family):
         return super().guess(y, weights, offset)._replace(aux=np.log(kappa), aux_sd=WIDE_SD)
 
     def expand(self, eta: Array, aux: Array, target: Target) -> Expansion:
-        draws, rows = np.broadcast_shapes(eta.shape[1:], aux.shape[1:], target[0].shape)
+        draws, rows = np.broadcast_shapes(eta.shape[1:], aux[0].shape, target[0].shape)
         eta = np.broadcast_to(eta, (1, draws, rows))
-        kappa = np.broadcast_to(np.exp(aux[0]), (draws, 1))
+        kappa = np.exp(aux[0])
         shapes = self._shapes(eta, aux)
         slopes = (
             shapes[0] * shapes[1] / kappa if self.link_name == "logit" else kappa * self.link.slope(eta[0])
         )
         logs = shapes + _SHIFT
         moments = np.array([np.broadcast_to(values, (len(values), rows)) for values in target])
-        of_kappa = np.array(
-            [special.gammaln(kappa), special.digamma(kappa), kappa**2 * special.zeta(2, kappa)]
-        )
-        parts = shapes, np.log(logs, out=logs), slopes, moments, of_kappa[..., 0]
+        parts = shapes, np.log(logs, out=logs), slopes, moments
         loss, ratio, on_eta, on_kappa, *curvatures = _expand_rows(*map(np.ascontiguousarray, parts))
         loss -= np.log(ratio, out=ratio)
+        loss -= special.gammaln(kappa)
+        on_kappa -= kappa * special.digamma(kappa)
+        curvatures[-1] -= kappa**2 * special.zeta(2, kappa)
         return Expansion(loss, [on_eta, on_kappa], dict(zip([(0, 0), (0, 1), (1, 1)], curvatures)))
