@@ -5,14 +5,14 @@
 # %% auto #0
 __all__ = ['unconstrained_aux', 'read_draws']
 
-# %% ../../nbs/adapters/12_bambi_draws.ipynb #1927b02c
+# %% ../../nbs/adapters/12_bambi_draws.ipynb #295d6d37
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 import xarray as xr
 
-from .bambi_models import public_name
+from .bambi_models import further_formulas, public_name
 from .bambi_terms import bambi_variable, read_terms
 from .posteriors import posterior_of, read_variable
 from ..core.checks import Array, listing
@@ -23,7 +23,7 @@ from ..model.reference import Reference
 if TYPE_CHECKING:
     from bambi import Model
 
-# %% ../../nbs/adapters/12_bambi_draws.ipynb #fabf521f
+# %% ../../nbs/adapters/12_bambi_draws.ipynb #4f97a413
 def unconstrained_aux(
     reference: Reference,
     values: list[Array],  # For each auxiliary parameter, (draws, entries) on its natural scale
@@ -36,7 +36,9 @@ def unconstrained_aux(
         aux, intercept = reference.family.unconstrain(values)
     if not np.isfinite(aux).all():
         names = listing(variable.name for variable in reference.labels.aux)
-        raise ValueError(f"The draws of {names} must be positive or, for thresholds, increasing.")
+        raise ValueError(
+            f"The draws of {names} must be positive, below 1 for a probability, and increasing for thresholds."
+        )
     return aux, intercept
 
 # %% ../../nbs/adapters/12_bambi_draws.ipynb #83700c94
@@ -60,7 +62,7 @@ class _Reader:
         found, values = self.read(variable, prior)
         return found, values.reshape(self.count, self.predictors, -1).transpose(1, 0, 2)
 
-# %% ../../nbs/adapters/12_bambi_draws.ipynb #5dd8a4e6
+# %% ../../nbs/adapters/12_bambi_draws.ipynb #e83b69a3
 def read_draws(
     model: "Model",  # It need not be built
     idata: xr.DataTree,  # The result of fitting it
@@ -68,12 +70,18 @@ def read_draws(
     "The rows, columns and draws that the fit used, with their names."
     empty, terms = read_terms(model)
     labels = empty.labels
-    reader = _Reader(posterior_of(idata), len(empty.draws.coefs))
-    coefs = np.zeros((reader.predictors, reader.count, empty.design.X.shape[1]))
+    reader = _Reader(posterior_of(idata), len(empty.draws.coefs) - len(empty.modelled))
+    coefs = np.zeros((len(empty.draws.coefs), reader.count, empty.design.X.shape[1]))
+    by_formula = np.split(coefs, reader.predictors + np.arange(len(empty.modelled)))  # Views of `coefs`
 
     intercept = None
     if labels.intercept is not None:
-        intercept, coefs[..., :1] = reader.by_predictor(labels.intercept)
+        intercept, by_formula[0][..., :1] = reader.by_predictor(labels.intercept)
+    for formula, wanted, own in zip(
+        further_formulas(model).values(), labels.modelled_intercepts, by_formula[1:]
+    ):
+        if formula.intercept_term is not None:
+            _, own[..., :1] = reader.by_predictor(wanted)
 
     variables = []
     for term, ours, wanted in zip(terms, empty.design.terms, labels.terms):
@@ -82,7 +90,7 @@ def read_draws(
             _, more = reader.by_predictor(bambi_variable(model, public_name(source), source.coords))
             values = values + more @ mapping.T
         variables.append(variable)
-        coefs[..., ours.columns] = values
+        by_formula[empty.predictor_of(ours)][..., ours.columns] = values
 
     scale_variables = {}
     scales = {}

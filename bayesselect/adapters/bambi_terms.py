@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Duplicate', 'BambiTerm', 'bambi_terms', 'bambi_variable', 'read_terms', 'read_design']
 
-# %% ../../nbs/adapters/11_bambi_terms.ipynb #15a50a40
+# %% ../../nbs/adapters/11_bambi_terms.ipynb #35659a0f
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
@@ -14,11 +14,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from .bambi_models import family_of, parent_of, public_name
+from .bambi_models import family_of, further_formulas, parent_of, public_name
 from .bambi_responses import read_response
 from .factors import FEW_LEVELS, check_factor
 from .formulas import CommonTerm, FormulaEncoder, FormulaTerm, GroupTerm, as_matrix
-from ..core.checks import Array
+from ..core.checks import Array, listing
 from ..families.interface import Family
 from ..model.design import Design, Term, stack_columns
 from ..model.draws import Draws
@@ -27,9 +27,10 @@ from ..model.reference import Reference
 
 if TYPE_CHECKING:
     from bambi import Model
+    from bambi.model_components import DistributionalComponent
     from bambi.terms.base import BaseTerm
 
-# %% ../../nbs/adapters/11_bambi_terms.ipynb #661d6b75
+# %% ../../nbs/adapters/11_bambi_terms.ipynb #019c51c4
 class Duplicate(NamedTuple):
     "Another spelling of a term."
 
@@ -48,10 +49,11 @@ class BambiTerm:
     duplicates: list[Duplicate] = field(default_factory=list)
 
 
-def _common_terms(model: "Model", data: pd.DataFrame) -> list[BambiTerm]:
+def _common_terms(formula: "DistributionalComponent") -> list[BambiTerm]:
+    data = formula.design.data
     terms = []
     first_with: dict[frozenset[str], BambiTerm] = {}
-    for source in parent_of(model).common_terms.values():
+    for source in formula.common_terms.values():
         for part in source.term.components:
             if part.kind == "categoric" and part.name in data:
                 check_factor(data[part.name], part.name, f"write C({part.name})", codes=FEW_LEVELS)
@@ -66,7 +68,7 @@ def _common_terms(model: "Model", data: pd.DataFrame) -> list[BambiTerm]:
         terms.append(term)
     return terms
 
-# %% ../../nbs/adapters/11_bambi_terms.ipynb #69264b01
+# %% ../../nbs/adapters/11_bambi_terms.ipynb #ab8b7ae1
 def _group_terms(model: "Model") -> list[BambiTerm]:
     sources = parent_of(model).group_specific_terms.values()
     terms = []
@@ -79,14 +81,33 @@ def _group_terms(model: "Model") -> list[BambiTerm]:
 
 
 def bambi_terms(model: "Model") -> list[BambiTerm]:
-    "The terms that can be selected: the common ones, and then the group effects."
-    data = parent_of(model).design.data
-    return _common_terms(model, data) + _group_terms(model)
+    "The terms that can be selected: the common ones, the group effects, and then those of further formulas."
+    terms = _common_terms(parent_of(model)) + _group_terms(model)
+    for formula in further_formulas(model).values():
+        terms += _common_terms(formula)
+    return terms
 
-# %% ../../nbs/adapters/11_bambi_terms.ipynb #03d2577d
+# %% ../../nbs/adapters/11_bambi_terms.ipynb #40a2b896
+def _fitted_rows(model: "Model") -> pd.DataFrame:
+    "A copy of the rows that the model was built on, with the columns of all its formulas."
+    data = parent_of(model).design.data.copy()
+    dropped = model.data[data.columns].isna().any(axis=1).to_numpy()
+    for name, formula in further_formulas(model).items():
+        own = formula.design.data
+        differs = dropped != model.data[own.columns].isna().any(axis=1).to_numpy()
+        if formula.common_terms and differs.any():
+            raise ValueError(
+                f"The main formula and that for {name!r} drop different rows for missing values: "
+                f"{listing(model.data.index[differs])}. Drop incomplete rows from the data, and refit."
+            )
+        for column in own:
+            data[column] = own[column].array
+    return data
+
+# %% ../../nbs/adapters/11_bambi_terms.ipynb #377b0047
 def _design(model: "Model", family: Family, data: pd.DataFrame, terms: list[BambiTerm]) -> Design:
     parent = parent_of(model)
-    intercept = parent.intercept_term is not None or family.ordered
+    intercept = parent.intercept_term is not None or family.ordered or bool(further_formulas(model))
     X = stack_columns([np.ones((len(data), int(intercept))), *(term.columns for term in terms)])
     ours = []
     encoders: list[FormulaTerm] = []
@@ -94,7 +115,8 @@ def _design(model: "Model", family: Family, data: pd.DataFrame, terms: list[Bamb
     for number, term in enumerate(terms):
         columns = start + np.arange(term.columns.shape[1])
         start += len(columns)
-        ours.append(Term(term.source.name, columns, term.variables, number, term.grouping, family.parameter))
+        parameter = term.source.prefix or family.parameter
+        ours.append(Term(term.source.name, columns, term.variables, number, term.grouping, parameter))
         kind = CommonTerm if term.grouping is None else GroupTerm
         encoders.append(kind.of(term.source.term, data))
     offset = np.zeros(len(data))
@@ -103,7 +125,7 @@ def _design(model: "Model", family: Family, data: pd.DataFrame, terms: list[Bamb
     offsets = tuple(CommonTerm.of(source.term, data) for source in parent.offset_terms.values())
     return Design(X, tuple(ours), intercept, offset, FormulaEncoder(data, tuple(encoders), offsets))
 
-# %% ../../nbs/adapters/11_bambi_terms.ipynb #17a415be
+# %% ../../nbs/adapters/11_bambi_terms.ipynb #029d1b85
 def bambi_variable(model: "Model", name: str, coords: Mapping[str, ArrayLike]) -> Variable:
     "A variable with these `coords` in each of the model's linear predictors."
     by_class = model.response_term.coords if family_of(model).predictor_per_class else {}
@@ -116,6 +138,11 @@ def _scale_variable(model: "Model", source: "BaseTerm") -> Variable:
     suffix = source.hyperprior_alias.get("sigma", "sigma")
     coords = {dim: levels for dim, levels in source.coords.items() if dim.endswith("__expr_dim")}
     return bambi_variable(model, f"{public_name(source)}_{suffix}", coords)
+
+
+def _modelled_intercept(formula: "DistributionalComponent") -> Variable:
+    term = formula.intercept_term
+    return Variable(f"{formula.name}_Intercept" if term is None else public_name(term))
 
 
 def _labels(model: "Model", family: Family, terms: list[BambiTerm]) -> Labels:
@@ -132,17 +159,19 @@ def _labels(model: "Model", family: Family, terms: list[BambiTerm]) -> Labels:
         aux=tuple(Variable(name, by_threshold, tuple(by_threshold)) for name in aux_names),
         scales={position: _scale_variable(model, term.source) for position, term in grouped.items()},
         classes={f"{public_name(response)}_dim": np.asarray(response.levels)} if family.has_classes else {},
+        modelled_intercepts=tuple(map(_modelled_intercept, further_formulas(model).values())),
     )
 
-# %% ../../nbs/adapters/11_bambi_terms.ipynb #3c400dc3
+# %% ../../nbs/adapters/11_bambi_terms.ipynb #a1396a6f
 def read_terms(model: "Model") -> tuple[Reference, list[BambiTerm]]:
     "`read_design`, and the terms that the design was made from."
     family = family_of(model)
-    data = parent_of(model).design.data.copy()
+    data = _fitted_rows(model)
     response = read_response(model, family, data)
     terms = bambi_terms(model)
     design = _design(model, family, data, terms)
     predictors = len(model.response_term.levels) - 1 if family.predictor_per_class else 1
+    predictors += len(further_formulas(model))
     no_draws = Draws(np.empty((predictors, 0, design.X.shape[1])), np.empty((0, 0, 1)))
     return Reference(design, response, family, no_draws, _labels(model, family, terms)), terms
 

@@ -39,7 +39,7 @@ class Variable:
         labelled = xr.DataArray(shaped, coords, list(coords), self.name)
         return labelled.transpose("chain", "draw", *self.order, ...)
 
-# %% ../../nbs/model/04_labels.ipynb #7f1bd6eb
+# %% ../../nbs/model/04_labels.ipynb #eeae6023
 @dataclass(frozen=True, eq=False)
 class Labels:
     "The variables of a regression's posterior."
@@ -50,6 +50,7 @@ class Labels:
     aux: tuple[Variable, ...]
     scales: dict[int, Variable] = field(default_factory=dict)  # Of the group effects, by position
     classes: dict[str, Array] = field(default_factory=dict)  # The dimension of class probabilities, if any
+    modelled_intercepts: tuple[Variable, ...] = ()  # Of a distributional model's further formulas
 
     def restrict(self, terms: Sequence[int]) -> Self:
         "The labels of a model with only these terms, in this order."

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['ALL_ROWS', 'Reference', 'HasReference']
 
-# %% ../../nbs/model/05_reference.ipynb #369882a9
+# %% ../../nbs/model/05_reference.ipynb #37517f26
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol, Self, runtime_checkable
@@ -14,13 +14,14 @@ import numpy as np
 
 from ..core.checks import Array
 from ..core.diagnostics import Diagnostic
+from ..families.distributional import Distributional
 from ..families.interface import Family
-from .design import Design
+from .design import Design, Term
 from .draws import Draws, evenly_spaced
 from .labels import Labels
 from .response import Response, ResponseReader, Rows, Table
 
-# %% ../../nbs/model/05_reference.ipynb #4134394b
+# %% ../../nbs/model/05_reference.ipynb #64946e00
 type Refit = Callable[[Array, int, int], Reference]
 
 ALL_ROWS = slice(None)
@@ -46,11 +47,27 @@ class Reference:
         return f"Reference({self.response.name!r}, {self.family.name}, {sizes})"
 
     @property
+    def modelled(self) -> tuple[str, ...]:
+        "The auxiliary parameters that have a formula. Their linear predictors follow the main one."
+        return self.family.modelled if isinstance(self.family, Distributional) else ()
+
+    def predictor_of(self, term: Term) -> int:
+        "The position of the formula that holds `term`, with 0 for the main one."
+        return 1 + self.modelled.index(term.parameter) if term.parameter in self.modelled else 0
+
+    @property
     def offset(self) -> Array:
-        "The part of the linear predictor that has no coefficient."
+        "The part of the linear predictor that has no coefficient. It broadcasts against `eta`, with rows last."
         if self.response.exposure is None:
-            return self.design.offset
-        return self.design.offset + self.response.log_exposure
+            return self._in_main_formula(self.design.offset)
+        return self._in_main_formula(self.design.offset + self.response.log_exposure)
+
+    def _in_main_formula(self, offset: Array) -> Array:
+        if not self.modelled:
+            return offset
+        by_predictor = np.zeros((1 + len(self.modelled), 1, len(offset)))
+        by_predictor[0] = offset
+        return by_predictor
 
     @property
     def least_squares(self) -> bool:
@@ -60,7 +77,7 @@ class Reference:
     def eta(self, rows: Rows = ALL_ROWS) -> Array:
         "The linear predictor of the fitted rows, as (predictors, draws, rows)."
         eta = self.design.times(self.draws.coefs, rows)
-        eta += self.offset[rows]
+        eta += self.offset[..., rows]
         if self.remainder is not None:
             eta += self.remainder[..., rows]
         return eta
@@ -104,11 +121,11 @@ class Reference:
     def eta_at(self, data: Table) -> Array:
         "The linear predictor of new rows. A new group draws its effects from the population, seeded by its label."
         design = self.design.encode(data)
-        eta = design.times(self.draws.coefs) + design.offset
+        eta = design.times(self.draws.coefs) + self._in_main_formula(design.offset)
         for position, scale in self.draws.scales.items():
             for group in design.encoder.new_groups(data, position):
                 rng = np.random.default_rng([self.seed, design.terms[position].number, *group.label.encode()])
-                eta[..., group.rows] += rng.normal(0, scale) @ group.predictors.T
+                eta[: len(scale), :, group.rows] += rng.normal(0, scale) @ group.predictors.T
         return eta
 
     def mean_at(self, data: Table) -> Array:

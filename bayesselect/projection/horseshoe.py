@@ -80,14 +80,14 @@ def _local_scales(widths: Mapping[str, int]) -> Array:
     ]
     return np.cumsum(begins_scale) - 1
 
-# %% ../../nbs/projection/23_horseshoe.ipynb #1c700a48
+# %% ../../nbs/projection/23_horseshoe.ipynb #cd6df902
 def horseshoe_priors(
     model: bmb.Model,  # It is only read
     expected_terms: float | None = None,  # Terms that you expect to matter; by default a third, up to 10
     *,
     slab_scale: float = 2,  # A large effect of one deviation in a column: in deviations of y, or on a log or logit scale
 ) -> dict[str, bmb.Prior]:  # For `bambi.Model(..., priors=)` or `model.set_priors`
-    "Regularised horseshoe priors for a model's common terms, with one global scale."
+    "Regularised horseshoe priors for the common terms of a model's main formula, with one global scale."
     reference = read_design(model)
     terms = parent_of(model).common_terms
     if not terms:
@@ -113,7 +113,7 @@ def horseshoe_priors(
         tau=tau if learns_sigma else tau * noise,
         slab=slab * noise if family.link_name in _LINKS_WITH_UNITS else slab,
         sigma=reference.labels.aux[0].name if learns_sigma else None,
-        predictors=len(reference.draws.coefs),
+        predictors=len(reference.draws.coefs) - len(reference.modelled),
     )
     edges = np.cumsum([0, *widths.values()]).tolist()
     return {

@@ -5,23 +5,29 @@
 # %% auto #0
 __all__ = ['resolve_terms', 'resolve_submodels', 'with_parents']
 
-# %% ../../nbs/projection/18_naming.ipynb #8c1ff8b7
+# %% ../../nbs/projection/18_naming.ipynb #4cf6cf44
 import re
 from collections.abc import Sequence
 from difflib import get_close_matches
 
 from ..core.checks import as_names, listing
-from ..model.design import Design
+from ..model.design import Design, Term
 from ..model.reference import Reference
 
-# %% ../../nbs/projection/18_naming.ipynb #19c3fda3
+# %% ../../nbs/projection/18_naming.ipynb #f2760063
 def _spelling(name: object) -> tuple[str, ...]:
     "What all the ways of writing one term have in common."
     text = re.sub(r"[\s`]", "", str(name)).replace('"', "'")
     text = re.sub(r"^\((.*\|.*)\)$", r"\1", text)
     return tuple(sorted(text.split(":")))
 
-# %% ../../nbs/projection/18_naming.ipynb #d2a17fae
+
+def _prefixed_names(term: Term) -> list[str]:
+    "The names of a further formula's term, with each of its variables in turn first, after the prefix."
+    parts = term.name.removeprefix(f"{term.parameter}_").split(":")
+    return [f"{term.parameter}_" + ":".join(parts[first:] + parts[:first]) for first in range(len(parts))]
+
+# %% ../../nbs/projection/18_naming.ipynb #1c3da546
 def resolve_terms(
     names: str | Sequence[str],
     reference: Reference,
@@ -32,7 +38,12 @@ def resolve_terms(
     by_name = {variable.name: position for position, variable in enumerate(labels.terms)}
     by_name |= {term.name: position for position, term in enumerate(reference.design.terms)}
     by_spelling = {_spelling(name): position for name, position in by_name.items()}
-    intercept = ("Intercept", "1", labels.intercept.name) if labels.intercept else ()
+    for number, term in enumerate(reference.design.terms):
+        if term.parameter in reference.modelled:
+            by_spelling = dict.fromkeys(map(_spelling, _prefixed_names(term)), number) | by_spelling
+    intercept = ["Intercept", "1", labels.intercept.name] if labels.intercept else []
+    for parameter, variable in zip(reference.modelled, labels.modelled_intercepts):
+        intercept += [f"{parameter}_Intercept", variable.name]
     found = []
     for name in as_names(names):
         position = by_name.get(str(name), by_spelling.get(_spelling(name)))
@@ -61,7 +72,7 @@ def resolve_submodels(
         tuple(dict.fromkeys(kept + resolve_terms(names, reference, "user_terms"))) for names in user_terms
     ]
 
-# %% ../../nbs/projection/18_naming.ipynb #c96449b5
+# %% ../../nbs/projection/18_naming.ipynb #e77feb5d
 def with_parents(terms: Sequence[int], design: Design) -> tuple[int, ...]:
     "`terms`, each after any parents that it has in the model."
     lowest_first = sorted(enumerate(design.terms), key=lambda pair: len(pair[1].variables))
@@ -69,6 +80,6 @@ def with_parents(terms: Sequence[int], design: Design) -> tuple[int, ...]:
         position
         for term in terms
         for position, other in lowest_first
-        if other.variables <= design.terms[term].variables
+        if other.parameter == design.terms[term].parameter and other.variables <= design.terms[term].variables
     ]
     return tuple(dict.fromkeys(needed))

@@ -11,16 +11,21 @@ import xarray as xr
 from ..model.draws import Draws
 from ..model.reference import Reference
 
-# %% ../../nbs/projection/14a_posterior.ipynb #09604a4e
+# %% ../../nbs/projection/14a_posterior.ipynb #383ced48
 def labelled_draws(reference: Reference, terms: tuple[int, ...], draws: Draws) -> xr.Dataset:
     "The `draws` of a submodel with these `terms`, under the reference's names and on its scale."
     labels = reference.labels
     coefs = draws.coefs.transpose(1, 0, 2)
-    variables = [(labels.intercept, coefs[..., 0])] if labels.intercept else []
+    main = slice(len(draws.coefs) - len(reference.modelled))
+    variables = [(labels.intercept, coefs[:, main, 0])] if labels.intercept else []
+    for variable, values in zip(labels.modelled_intercepts, draws.coefs[1:, :, 0]):
+        if values.any():  # Otherwise the formula has none, and its terms stand in for one
+            variables.append((variable, values))
     start = int(reference.design.intercept)
     for term in terms:
         stop = start + len(reference.design.terms[term].columns)
-        variables.append((labels.terms[term], coefs[..., start:stop]))
+        predictor = reference.predictor_of(reference.design.terms[term])
+        variables.append((labels.terms[term], coefs[:, predictor or main, start:stop]))
         start = stop
     for position, scale in draws.scales.items():
         variables.append((labels.scales[terms[position]], scale.transpose(1, 0, 2)))

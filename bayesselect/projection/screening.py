@@ -5,13 +5,14 @@
 # %% auto #0
 __all__ = ['ScoreTest']
 
-# %% ../../nbs/projection/07_screening.ipynb #b0e7bde0
+# %% ../../nbs/projection/07_screening.ipynb #4df164c6
 from itertools import pairwise
 
 import numpy as np
 
 from ..core.checks import Array
 from ..families.interface import Expansion
+from ..model.distributional_problem import DistributionalProblem
 from ..model.newton import solve
 from ..model.problem import Problem
 from .candidates import Candidates
@@ -26,16 +27,16 @@ def _inner(u: Array, v: Array, curvature: _Curvature) -> Array:
     lower = [u[b].T @ (weight * v[a]) for (a, b), weight in curvature.items() if a != b]
     return np.add.reduce(upper + lower)
 
-# %% ../../nbs/projection/07_screening.ipynb #03105a35
+# %% ../../nbs/projection/07_screening.ipynb #6ab6d3e1
 def _new_directions(problem: Problem, columns: Array, edges: Array, curvature: _Curvature) -> Array:
     "Directions for each column and predictor, orthogonal to the current parameters' and within each candidate."
-    rows, width = columns.shape
+    formulas, rows, width = columns.shape
     current = np.zeros((len(problem.designs), rows, problem.slots[-1].stop))
     for moves, slot, design in zip(current, problem.slots, problem.designs):
         moves[:, slot] = design
     new = np.zeros((len(current), rows, width * problem.predictors))
     for predictor in range(problem.predictors):
-        new[predictor, :, predictor :: problem.predictors] = columns
+        new[predictor : predictor + formulas, :, predictor :: problem.predictors] = columns
     new -= current @ solve(_inner(current, current, curvature), _inner(current, new, curvature))
     for start, stop in pairwise(edges.tolist()):
         if stop - start > 1:
@@ -54,7 +55,15 @@ def _third_moments(directions: Array, curvature: _Curvature) -> Array:
             moments.append(bound @ np.abs(directions[a] * directions[a] * directions[a]))
     return np.add.reduce(moments)
 
-# %% ../../nbs/projection/07_screening.ipynb #7c71662f
+# %% ../../nbs/projection/07_screening.ipynb #d141f132
+def _misfit(problem: Problem, local: Expansion) -> float:
+    "How far a distributional submodel is from the reference in a typical row, in standard errors."
+    if not isinstance(problem, DistributionalProblem):
+        return 0
+    squares = [(local.score[a] ** 2).mean() / local.curvature[a, a].mean() for a in range(len(problem.moves))]
+    return float(np.sqrt(np.nansum(squares) / problem.weights.mean()))
+
+# %% ../../nbs/projection/07_screening.ipynb #358557c3
 _LEAST_LOG_MARGIN = 0.01
 _MOST_LOG_MARGIN = 30
 
@@ -67,12 +76,14 @@ class ScoreTest:
         problem: Problem,  # The current submodel
         local: Expansion,  # Of its loss, at each cluster's fit
         candidates: Candidates,
-        columns: Array,  # The candidates' directions, row by row
+        columns: Array,  # The candidates' directions row by row, as from `Geometry.moves`
     ) -> None:
+        columns = np.array(columns, copy=None, ndmin=3)
         self._candidates = candidates
+        self._least_log_margin = _LEAST_LOG_MARGIN + _misfit(problem, local)
         self._predictors = problem.predictors
         average = {pair: values.mean(axis=0)[:, None] for pair, values in local.curvature.items()}
-        edges = np.append(candidates.starts, columns.shape[1]) * problem.predictors
+        edges = np.append(candidates.starts, columns.shape[2]) * problem.predictors
         self._directions = directions = _new_directions(problem, columns, edges, average)
 
         parts = [
@@ -95,5 +106,5 @@ class ScoreTest:
 
     def margin(self, gains: Array) -> Array:
         "The factor within which the true gains lie."
-        log_margin = _LEAST_LOG_MARGIN + self._skewness * np.sqrt(2 * gains) / 3
+        log_margin = self._least_log_margin + self._skewness * np.sqrt(2 * gains) / 3
         return np.exp(np.minimum(log_margin, _MOST_LOG_MARGIN))
