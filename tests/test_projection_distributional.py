@@ -326,7 +326,7 @@ def test_k_fold_scores_are_those_of_the_refits():
     [
         ("(1|g)", {}, "group effect '1.g' in the formula for 'sigma'"),
         ("z + offset(t)", {}, "offset .* in the formula for 'sigma'"),
-        ("z", {"link": {"mu": "identity", "sigma": "identity"}}, "link 'identity' for 'sigma'"),
+        ("z", {"link": {"mu": "identity", "sigma": bmb.Link("identity")}}, "link 'identity' for 'sigma'"),
     ],
 )
 def test_what_a_further_formula_cannot_have_is_refused_by_name(further, options, message):

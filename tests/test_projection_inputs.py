@@ -269,7 +269,7 @@ def test_draws_of_another_model(formula, change, reason):
         ("k ~ x1", "zero_inflated_poisson", "zero_inflated_poisson"),
         ("k ~ x1", "hurdle_poisson", "hurdle_poisson"),
         ("censored(y, status) ~ x1", "gaussian", "censored"),
-        (bmb.Formula("y ~ x1", "sigma ~ x2"), "gaussian", "distributional.*'sigma'"),
+        (bmb.Formula("y ~ x1", "sigma ~ offset(x2)"), "gaussian", "offset.*'sigma'"),
         ("truncated(y, lb=-99) ~ x1", "gaussian", "truncated"),
     ],
 )
