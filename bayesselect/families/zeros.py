@@ -98,7 +98,7 @@ class ExtraZeros(Family):
         "Whether each draw and row escapes being an extra zero."
         return rng.random(eta.shape[1:]) < special.expit(aux[-1])
 
-# %% ../../nbs/families/05c_zeros.ipynb #13853b4b
+# %% ../../nbs/families/05c_zeros.ipynb #39fb9c39
 def _inflate(fit: PositiveFit, logit_psi: Array, positive: Array) -> Expansion:
     "The loss of the positive counts, plus the Bernoulli loss of there being one."
     log_psi, log_rest = LINKS["logit"].log_tails(logit_psi)
@@ -112,7 +112,7 @@ def _inflate(fit: PositiveFit, logit_psi: Array, positive: Array) -> Expansion:
     pull = (1 - positive) * odds - positive  # The score in log r
     slopes = [*fit.slopes, rest]
     score = [own + pull * slope for own, slope in zip(fit.local.score, fit.slopes, strict=True)]
-    curvature = {}
+    curvature: dict[tuple[int, int], Array] = {}
     for i, slope in enumerate(slopes):
         weighted = odds * slope
         curvature |= {(i, j): weighted * slopes[j] for j in range(i, len(slopes))}
