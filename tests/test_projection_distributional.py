@@ -25,7 +25,7 @@ from bayesselect.projection.glm import Newton
 pytestmark = pytest.mark.filterwarnings("ignore:.*Pareto k")
 
 PARAMETER = {"gaussian": "sigma", "gamma": "alpha", "zero_inflated_poisson": "psi"}
-FAMILIES = ["gaussian", "gamma"]
+FAMILIES = list(PARAMETER)
 
 
 def log_density(family, y, main, further):

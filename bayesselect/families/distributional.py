@@ -15,7 +15,24 @@ import numpy as np
 from ..core.checks import Array
 from .interface import Expansion, Family, Target
 
-# %% ../../nbs/families/10a_distributional.ipynb #856bd0c0
+# %% ../../nbs/families/10a_distributional.ipynb #aa693468
+_STEP = 1e-6
+_LEAST_SHARE = 0.1  # Of the family's own curvature
+
+
+def _with_true_curvature(local: Expansion, predictor: int, nudged: Expansion) -> Expansion:
+    "`local`, corrected by the expansion one `_STEP` further along a `predictor`."
+    given = local.curvature[predictor, predictor]
+    true = (nudged.score[predictor] - local.score[predictor]) / _STEP
+    used = np.fmax(true, _LEAST_SHARE * given)
+    curvature = {**local.curvature, (predictor, predictor): used}
+    for (first, second), values in local.curvature.items():
+        if first != second and predictor in (first, second):
+            # Mixed terms shrink along with it, so that each row's Hessian stays positive definite.
+            curvature[first, second] = values * np.sqrt(np.fmin(used / given, 1))
+    return local._replace(curvature=curvature)
+
+# %% ../../nbs/families/10a_distributional.ipynb #c4eda248
 _VALID_VALUE = 0.5  # Of a scale, a shape or a probability alike
 
 
@@ -82,6 +99,14 @@ class Distributional(Family):
         return self.base.observed(y, trials, weights, classes)
 
     def expand(self, eta: Array, aux: Array, target: Target) -> Expansion:
+        local = self._expand_base(eta, aux, target)
+        for predictor in range(1, len(eta)):
+            nudged = eta.copy()
+            nudged[predictor] += _STEP
+            local = _with_true_curvature(local, predictor, self._expand_base(nudged, aux, target))
+        return local
+
+    def _expand_base(self, eta: Array, aux: Array, target: Target) -> Expansion:
         local = self.base.expand(*self.split(eta, aux), target)
         # The base's position of each of our predictors and parameters
         order = [0, *(1 + self.base.aux_names.index(name) for name in self.modelled + self.aux_names)]

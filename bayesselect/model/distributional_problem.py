@@ -16,7 +16,10 @@ from ..core.checks import Array
 from ..families.interface import Expansion
 from .problem import MAX_PRODUCT_CELLS, Problem
 
-# %% ../../nbs/model/06a_distributional_problem.ipynb #307caa22
+# %% ../../nbs/model/06a_distributional_problem.ipynb #c6c01a7b
+_LONGEST_ROW_STEP = 4
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class DistributionalProblem(Problem):
     "A loss in one vector of coefficients, whose entries go to different linear predictors."
@@ -58,7 +61,9 @@ class DistributionalProblem(Problem):
     def _damp(self, local: Expansion) -> None:
         super()._damp(local)
         for a in range(1, len(self.moves)):
-            local.curvature[a, a] = np.maximum(local.curvature[a, a], np.abs(local.score[a]))
+            local.curvature[a, a] = np.maximum(
+                local.curvature[a, a], np.abs(local.score[a]) / _LONGEST_ROW_STEP
+            )
 
     def _hessian_block(self, a: int, b: int, curvature: Array) -> Array:
         left = self.designs[a]
