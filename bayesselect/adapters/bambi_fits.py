@@ -5,94 +5,84 @@
 # %% auto #0
 __all__ = ['read_fitted']
 
-# %% ../../nbs/adapters/14_bambi_fits.ipynb #4d1de2fa
+# %% ../../nbs/adapters/14_bambi_fits.ipynb #a84c7d3d
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-import numpy as np
 import xarray as xr
 
-from .bambi_draws import read_draws
-from .bambi_models import parent_of, public_name
+from .bambi_models import public_name
+from .bambi_readings import GRAPH_DRAWS, Reading, choose_reading
 from .bambi_refits import BambiRefit
+from .bambi_values import coefficient_terms
 from .portable import Portable
-from .posteriors import mismatch, posterior_of, read_variable
-from .provenance import check_observed, stored_log_density, unexplained_density
-from ..core.checks import Array, listing
-from ..core.parallel import blocks
-from ..model.labels import Variable
+from .posteriors import mismatch
+from .provenance import check_observed, unexplained_density
+from ..core.checks import listing
 from ..model.reference import Reference
 
 if TYPE_CHECKING:
-    from bambi import Model, Prior
+    from bambi import Model
 
-# %% ../../nbs/adapters/14_bambi_fits.ipynb #8fc03110
-CHECKED_DRAWS = 50
+    from bayesselect.adapters.bambi_graphs import BambiGraph
 
-
-def _normal_kernel(values: Array, prior: "Prior") -> Array:
-    standard = (values - prior.args.get("mu", 0)) / prior.args.get("sigma", 1)
-    return -(standard**2).sum(axis=1) / 2
-
-
-def _log_prior(model: "Model", posterior: xr.Dataset, few: Reference, picks: Array) -> Array:
-    "The log density of the normal priors on the coefficients, up to a constant."
-    parent = parent_of(model)
-    total = np.zeros(len(picks))
-    if parent.intercept_term is not None:
-        coefs = few.draws.coefs[0]
-        sampled = coefs @ few.design.X.mean(axis=0) if model.center_predictors else coefs[:, 0]
-        total += _normal_kernel(sampled[:, None], parent.intercept_term.prior)
-    for term in parent.common_terms.values():
-        _, values = read_variable(posterior, Variable(public_name(term), term.coords))
-        total += _normal_kernel(values[picks], term.prior)
-    return total
+# %% ../../nbs/adapters/14_bambi_fits.ipynb #b87f7cb9
+def _is_plain(model: "Model") -> bool:
+    response = model.response_term
+    parts = model.conditional_parameters.values()
+    is_qualified = response.is_weighted or response.is_censored or response.is_truncated
+    return len(parts) == 1 and not is_qualified and not any(part.group_specific_terms for part in parts)
 
 
-def _unexplained(model: "Model", idata: xr.DataTree, reference: Reference) -> float | None:
-    "The variance of the stored log density that this model leaves, where that can be worked out."
-    parent = parent_of(model)
-    priors = [term.prior for term in (parent.intercept_term, *parent.common_terms.values()) if term]
-    if reference.draws.scales or reference.family.has_classes:
-        return None
-    if any(prior.name != "Normal" or prior.dist for prior in priors):
-        return None
-    stored = stored_log_density(idata)
-    if stored is None or stored.size < CHECKED_DRAWS:
-        return None
-    picks = np.linspace(0, stored.size - 1, CHECKED_DRAWS).astype(int)
-    few = replace(reference, draws=reference.draws.take(picks))
-    with np.errstate(all="ignore"):
-        known = _log_prior(model, posterior_of(idata), few, picks)
-        for rows in blocks(len(few.response), CHECKED_DRAWS):
-            known += few.log_density(few.eta(rows), few.draws.aux, rows).sum(axis=0)
-        return unexplained_density(stored.ravel()[picks], known, few.draws.aux[..., 0])
+def _was_sampled(idata: xr.DataTree) -> bool:
+    return "sample_stats" in idata.children or "inference_library" in idata["posterior"].attrs
 
-# %% ../../nbs/adapters/14_bambi_fits.ipynb #c647817c
-def _foreign_variables(model: "Model", idata: xr.DataTree, reference: Reference) -> list[str]:
-    terms = parent_of(model).terms.values()
-    labels = reference.labels
-    known = {*map(public_name, terms), *(variable.name for variable in labels.aux), labels.parameter}
-    others = [str(name) for name in posterior_of(idata).data_vars if name not in known]
-    if any(getattr(term.prior, "dist", None) for term in terms):  # Custom priors bring variables of their own
+# %% ../../nbs/adapters/14_bambi_fits.ipynb #9901a620
+_SAME_DENSITY = 0.01  # The most variance that is left if a foreign variable had no part in the fit
+
+
+def _foreign_variables(model: "Model", posterior: xr.Dataset) -> list[str]:
+    terms = list(coefficient_terms(model))
+    known = {*map(public_name, [*terms, *model.parameters.values()])}
+    others = [str(name) for name in posterior.data_vars if name not in known]
+    if any(term.prior.dist for term in terms):  # Custom priors bring variables of their own
         return [name for name in others if name in model.data]
     prefixes = tuple(f"{name}_" for name in known)
     return [name for name in others if name in model.data or not name.startswith(prefixes)]
 
-# %% ../../nbs/adapters/14_bambi_fits.ipynb #00677af4
-def read_fitted(model: "Model", idata: xr.DataTree) -> Reference:
-    "A Bambi fit as a reference that can be refitted. Draws that are not this model's are refused."
-    reference = read_draws(model, idata)
-    check_observed(idata, {reference.response.name: reference.response.y})
-    unexplained = _unexplained(model, idata, reference)
-    # Priors that differ from those of the fit leave a variance of about one per coefficient.
-    if unexplained is not None and unexplained > 5 + 2 * reference.design.X.shape[1]:
+
+def _unexplained(reading: Reading, graph: "BambiGraph", enough: float) -> float | None:
+    "The variance left of the stored log density. The graph's priors are used if the usual ones leave too much."
+    if reading.stored is None or (reading.unexplained is not None and reading.unexplained <= enough):
+        return reading.unexplained
+    joint = graph.log_joint(reading.posterior.isel(draw=reading.checked))
+    return None if joint is None else unexplained_density(reading.stored[:, reading.checked].ravel(), joint)
+
+
+def _check_same_fit(reading: Reading, graph: "BambiGraph") -> None:
+    foreign = _foreign_variables(reading.model, reading.posterior)
+    other_priors = 5 + 2 * reading.reference.draws.coefs[:, 0].size
+    unexplained = _unexplained(reading, graph, _SAME_DENSITY if foreign else other_priors)
+    if unexplained is not None and unexplained > other_priors:
         raise mismatch(
             "the sampler's log density is not this model's, so the predictors, link or priors differ"
         )
-    foreign = _foreign_variables(model, idata, reference)
-    if foreign and (unexplained is None or unexplained > 0.01):
+    if foreign and (unexplained is None or unexplained > _SAME_DENSITY):
         raise mismatch(
             f"the posterior has {listing(foreign)}, which the model lacks (drop them if you added them)"
         )
+
+# %% ../../nbs/adapters/14_bambi_fits.ipynb #8905958a
+def read_fitted(model: "Model", idata: xr.DataTree) -> Reference:
+    "A Bambi fit as a reference that can be refitted. Draws that are not this model's are refused."
+    reading = choose_reading(model, idata)
+    reference = reading.reference
+    check_observed(idata, {reference.response.name: reference.response.y})
+    if not reading.proved:
+        from bayesselect.adapters.bambi_graphs import BambiGraph, check_likelihood  # PyMC is slow to load
+
+        graph = BambiGraph(model)
+        if _was_sampled(idata) or not _is_plain(model):
+            check_likelihood(graph, *reading.few(GRAPH_DRAWS))
+        _check_same_fit(reading, graph)
     return replace(reference, refit=BambiRefit(Portable(model)))

@@ -5,12 +5,13 @@
 # %% auto #0
 __all__ = ['BambiRefit']
 
-# %% ../../nbs/adapters/13_bambi_refits.ipynb #2c597d64
+# %% ../../nbs/adapters/13_bambi_refits.ipynb #95c28d2a
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from .bambi_draws import read_draws
+from .bambi_layouts import read_reported
 from .portable import Portable
+from .posteriors import posterior_of
 from ..core.checks import Array
 from ..core.convergence import check_convergence
 from ..core.sampling import pytensor_turn, quiet_fit
@@ -19,7 +20,7 @@ from ..model.reference import Reference
 if TYPE_CHECKING:
     from bambi import Model
 
-# %% ../../nbs/adapters/13_bambi_refits.ipynb #115b4008
+# %% ../../nbs/adapters/13_bambi_refits.ipynb #e222f11d
 @dataclass(frozen=True, eq=False)
 class BambiRefit:
     "A `Refit` for a Bambi model, by two chains of NUTS."
@@ -37,4 +38,4 @@ class BambiRefit:
         idata = quiet_fit(
             model, draws=max(draws // 2, 500), random_seed=seed, **pymc_refits.refit_options(built)
         )
-        return replace(read_draws(model, idata), diagnostics=tuple(check_convergence(idata)))
+        return replace(read_reported(model, posterior_of(idata)), diagnostics=tuple(check_convergence(idata)))

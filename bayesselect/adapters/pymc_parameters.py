@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['UNCOMPILED', 'Parameter', 'ParameterSpace']
 
-# %% ../../nbs/adapters/21_pymc_parameters.ipynb #38e26aff
+# %% ../../nbs/adapters/21_pymc_parameters.ipynb #50428fb5
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
@@ -14,7 +14,7 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 from pymc.logprob.transforms import CircularTransform
-from pytensor.graph import graph_replace, vectorize_graph
+from pytensor.graph import Variable, graph_replace, vectorize_graph
 
 from .provenance import mismatch
 from ..core.checks import Array
@@ -67,7 +67,7 @@ def _forward_transform(model: pm.Model) -> Callable[..., list[Array]]:
 
     return forward
 
-# %% ../../nbs/adapters/21_pymc_parameters.ipynb #8b214511
+# %% ../../nbs/adapters/21_pymc_parameters.ipynb #09537c24
 class ParameterSpace:
     "A model's `parameters` by name, and the map from their draws to points."
 
@@ -92,6 +92,13 @@ class ParameterSpace:
             draws[name].reshape(len(draws[name]), *each.shape) for name, each in self.parameters.items()
         ]
         return np.hstack([part.reshape(len(part), -1) for part in self._forward(*shaped)], dtype=float)
+
+    def values_at(self, point: Array) -> dict[Variable, Array]:
+        "One point, as the inputs of PyMC's densities."
+        return {
+            value: point[parameter.slot].reshape(parameter.unconstrained_shape).astype(value.dtype)
+            for value, parameter in zip(self.values, self.parameters.values())
+        }
 
     def posterior_points(self, draws: Mapping[str, Array]) -> Array:
         "Points as (chain, draw, dimension), refusing draws that cannot be this model's."
