@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['read_response']
 
-# %% ../../nbs/adapters/10a_bambi_responses.ipynb #43c41ce0
+# %% ../../nbs/adapters/10a_bambi_responses.ipynb #72c07ee6
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,26 +14,51 @@ import pandas as pd
 
 from .bambi_models import public_name
 from .formula_responses import FormulaResponse
-from ..core.checks import as_numbers
+from ..core.checks import Array, as_numbers, listing
 from ..families.interface import Family
+from ..families.tails import Bounds, check_has_tails
+from ..families.truncated import within
 from ..model.response import Response
 
 if TYPE_CHECKING:
     from bambi import Model
 
-# %% ../../nbs/adapters/10a_bambi_responses.ipynb #e96a8f23
+# %% ../../nbs/adapters/10a_bambi_responses.ipynb #687b6b9f
+def _censored(response: Response, family: Family, qualifiers: Array) -> Response:
+    if qualifiers.shape[1] > 1:
+        raise NotImplementedError(
+            'An interval-censored response is not supported. Write censored(y, status), with "left", "right" or "none".'
+        )
+    check_has_tails(family)
+    return response.censored_as(qualifiers[:, 0])
+
+
+def _truncated(response: Response, family: Family, qualifiers: Array) -> Response:
+    bounds = Bounds(*qualifiers.T.astype(float))
+    within(family, bounds)  # Refuses a family that cannot take them
+    outside = ~bounds.contains(response.y)
+    if outside.any():
+        raise ValueError(
+            f"The response {response.name!r} lies outside its bounds in rows {listing(response.rows[outside])}."
+        )
+    return replace(response, bounds=bounds)
+
+# %% ../../nbs/adapters/10a_bambi_responses.ipynb #1727ae7d
 def read_response(model: "Model", family: Family, data: pd.DataFrame) -> Response:
     "The outcomes in the rows of `data`, which the model was built on."
     source = model.response_term
-    for kind in "censored", "truncated", "constrained":
-        if getattr(source, f"is_{kind}", False):
-            raise NotImplementedError(f"A {kind} response is not supported. Refit the model without it.")
+
     name = public_name(source)
-    values = np.asarray(source.data).reshape(len(data), -1)  # A second column holds trials or weights
+    values = np.asarray(source.data).reshape(len(data), -1)  # Further columns qualify the first
     y = as_numbers(pd.Series(values[:, 0], data.index), f"The response {name!r}")
     trials = values[:, 1].astype(float) if family.takes_trials else np.ones(len(y))
     weights = as_numbers(values[:, 1], "The weights") if source.is_weighted else None
     if np.ptp(y) == 0 and np.ptp(trials) == 0:
         raise ValueError(f"The response {name!r} is constant, so no term can predict it. Check the data.")
     reader = FormulaResponse.of(source.term.components[0], data, y)
-    return Response(y, data.index, name, trials, weights, classes=reader.classes, reader=reader)
+    response = Response(y, data.index, name, trials, weights, classes=reader.classes, reader=reader)
+    if source.is_censored:
+        return _censored(response, family, values[:, 1:])
+    if source.is_truncated or source.is_constrained:
+        return _truncated(response, family, values[:, 1:])
+    return response

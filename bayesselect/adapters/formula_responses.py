@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['FormulaResponse']
 
-# %% ../../nbs/adapters/07_formula_responses.ipynb #eb413546
+# %% ../../nbs/adapters/07_formula_responses.ipynb #89770a2c
 from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Self
@@ -22,12 +22,15 @@ from .formulas import Component, after_training, bare_component, used_columns
 from .frames import Table, as_frame
 from .portable import Portable
 from ..core.checks import Array, as_numbers, check_table, level_codes
+from ..families.tails import Bounds
 
-# %% ../../nbs/adapters/07_formula_responses.ipynb #f4151927
+# %% ../../nbs/adapters/07_formula_responses.ipynb #a6f91bff
 type Expression = LazyCall | LazyOperator | LazyValue | LazyVariable
 
 _WITH_TRIALS = ("p", "prop", "proportion")  # As in p(successes, trials)
-_QUALIFIERS = ("weighted", "censored", "truncated", "constrained")
+_WITH_BOUNDS = ("truncated", "constrained")
+_QUALIFIERS = ("weighted", "censored", *_WITH_BOUNDS)
+_SIDES = {"left": -1, "none": 0, "right": 1}
 _WRAPPERS = (*_WITH_TRIALS, *_QUALIFIERS)  # Their first argument is the outcome
 
 
@@ -73,6 +76,26 @@ class FormulaResponse:
         if (trials < 0).any() or (trials % 1).any():
             raise ValueError(f"The trials, {argument}, must be whole numbers that are not negative.")
         return trials
+
+    def censoring(self, data: Table) -> Array | None:
+        if not self._calls(("censored",)):
+            return None
+        status = self.source.value.call.args[-1]
+        positions = level_codes(pd.Series(self._in_new_rows(status, data)), list(_SIDES), str(status))
+        return np.array(list(_SIDES.values()))[positions]
+
+    def bounds(self, data: Table) -> Bounds | None:
+        if not self._calls(_WITH_BOUNDS):
+            return None
+        call = self.source.value.call
+        given = dict(zip(("lb", "ub"), call.args[1:])) | call.kwargs
+        return Bounds(self._bound(given.get("lb"), data, -np.inf), self._bound(given.get("ub"), data, np.inf))
+
+    def _bound(self, expression: Expression | None, data: Table, unbounded: float) -> Array:
+        values = None if expression is None else self._in_new_rows(expression, data)
+        if values is None or all(value is None for value in values):
+            return np.full(len(as_frame(data)), unbounded)
+        return values.astype(float)
 
     def matrix(self, data: Table) -> Array:
         "All the columns of a response such as `weighted(y, w)` or `counts(a, b, c)`."

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['TableEncoder', 'table_design', 'TableResponse', 'table_response', 'table_reference']
 
-# %% ../../nbs/adapters/04_tables.ipynb #7c025f52
+# %% ../../nbs/adapters/04_tables.ipynb #8969d02f
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
@@ -18,6 +18,7 @@ from .frames import Table, as_frame
 from ..core.checks import Array, as_numbers, check_table, level_codes, listing
 from ..core.diagnostics import Diagnostic
 from ..families.interface import Family
+from ..families.survival import Cox
 from ..model.design import Design, NewGroup, Term
 from ..model.draws import Draws
 from ..model.labels import Labels, Variable
@@ -138,7 +139,7 @@ def table_design(
         start += width
     return Design(np.column_stack([np.ones(len(X)), X]), tuple(terms), True, np.zeros(len(X)), encoder)
 
-# %% ../../nbs/adapters/04_tables.ipynb #59342a58
+# %% ../../nbs/adapters/04_tables.ipynb #ef382c01
 @dataclass(frozen=True)
 class TableResponse:
     "Reads a response that is one column of a table."
@@ -153,6 +154,12 @@ class TableResponse:
 
     def trials(self, data: Table) -> Array:
         return np.ones(len(as_frame(data)))
+
+    def censoring(self, data: Table) -> None:
+        return None
+
+    def bounds(self, data: Table) -> None:
+        return None
 
 
 def table_response(
@@ -175,7 +182,7 @@ class _Namer:
         self.taken.add(text)
         return text
 
-# %% ../../nbs/adapters/04_tables.ipynb #e22e00ad
+# %% ../../nbs/adapters/04_tables.ipynb #96301675
 def table_reference(
     encoder: TableEncoder,
     X: Array,  # From `encoder.encode`. It may have no rows, for a model that keeps no data
@@ -199,11 +206,15 @@ def table_reference(
         by_level = {namer.fresh(f"{name}_dim"): np.asarray(_coded_levels(levels))} if levels else {}
         return Variable(name, by_class | by_level)
 
+    aux = tuple(Variable(name, by_threshold) for name in family.aux_names)
+    if isinstance(family, Cox):  # The intercept stands for the first piece, which may be the only one
+        later = {namer.fresh("start"): np.array(family.starts[1:])}
+        aux = tuple(Variable(name, later) for name in family.aux_names if len(family.starts) > 1)
     labels = Labels(
         parameter=family.parameter,
         intercept=None if family.ordered else Variable("Intercept", by_class),
         terms=tuple(map(variable, names, encoder.levels)),
-        aux=tuple(Variable(name, by_threshold) for name in family.aux_names),
+        aux=aux,
         classes={f"{response.name}_dim": classes} if family.has_classes else {},
     )
     design = table_design(encoder, X, family.parameter)

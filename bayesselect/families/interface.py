@@ -64,7 +64,7 @@ def in_every_row(means: Array, eta: Array) -> list[Array]:
     "Scores that are known only as (parameters, draws) means, spread over the rows without a copy."
     return list(np.broadcast_to(means[..., None], (len(means), *eta.shape[1:])))
 
-# %% ../../nbs/families/02_interface.ipynb #54d4e4b8
+# %% ../../nbs/families/02_interface.ipynb #582ac3b5
 @dataclass(frozen=True)
 class Family:
     "A likelihood with its link."
@@ -80,7 +80,7 @@ class Family:
 
     binary: ClassVar[bool] = False  # The response is one of two outcomes
     takes_trials: ClassVar[bool] = False  # Each row has its own number of trials
-    takes_censoring: ClassVar[bool] = False  # A row may say only that its value exceeds y
+    takes_censoring: ClassVar[bool] = False  # It models a hazard, so each time comes with its `event`
     has_classes: ClassVar[bool] = False  # `mean` has a last axis of classes
     ordered: ClassVar[bool] = False  # Thresholds between the classes stand for the intercept
     predictor_per_class: ClassVar[bool] = False  # Each class after the first has a linear predictor
@@ -148,6 +148,10 @@ class Family:
         "The probability of `y` or less, as (draws, rows). A family with classes has none."
         raise NotImplementedError(f"The {self.name} family has no distribution function.")
 
+    def survival(self, times: Array, eta: Array, aux: Array) -> Array:
+        "The probability of exceeding `times`, as (draws, rows)."
+        return 1 - self.cdf(times, eta, aux)
+
     def sample(self, rng: np.random.Generator, eta: Array, aux: Array, trials: Array) -> Array:
         "A simulated response, as (draws, rows)."
         raise NotImplementedError
@@ -155,6 +159,10 @@ class Family:
     def target(self, eta: Array, aux: Array, weights: Array) -> Target:
         "The target of each draw of a reference model."
         return (self.mean(eta, aux),)
+
+    def target_while_at_risk(self, y: Array, event: Array, eta: Array, aux: Array, weights: Array) -> Target:
+        "As `target`, for a family that takes censoring: what the reference expects up to the times `y`."
+        raise self._censoring_error()
 
     def observed(
         self,

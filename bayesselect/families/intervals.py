@@ -12,8 +12,8 @@ from scipy import special
 from ..core.checks import Array
 from .interface import Family, Support
 
-# %% ../../nbs/families/10_intervals.ipynb #5753c8ed
-def _halfway(low: Array, high: Array) -> Array:
+# %% ../../nbs/families/10_intervals.ipynb #94eebe4d
+def halfway(low: Array, high: Array) -> Array:
     "The value with as many floating-point numbers between it and `low` as between it and `high`."
     first, last = (np.abs(end).view(np.int64) * np.where(end < 0, -1, 1) for end in (low, high))
     middle = first // 2 + last // 2 + (first % 2 & last % 2)
@@ -23,9 +23,9 @@ def _halfway(low: Array, high: Array) -> Array:
 def _within(support: Support, proposal: Array, low: Array, high: Array) -> Array:
     "The proposal if it is of use, and otherwise the middle of the bracket."
     if support.discrete:
-        whole = np.where(np.isfinite(proposal), np.ceil(proposal), np.floor(_halfway(low + 1, high)))
+        whole = np.where(np.isfinite(proposal), np.ceil(proposal), np.floor(halfway(low + 1, high)))
         return np.clip(whole, low + 1, high - 1)
-    return np.where((low < proposal) & (proposal < high), proposal, _halfway(low, high))
+    return np.where((low < proposal) & (proposal < high), proposal, halfway(low, high))
 
 
 def _moved(support: Support, y: Array, step: Array) -> Array:

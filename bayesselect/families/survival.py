@@ -28,7 +28,7 @@ def _cuts(times: Array, events: Array) -> Array:
     ends = np.unique(np.searchsorted(shares, quantiles - _ROUNDING))
     return times[ends[ends < len(times) - 1]]
 
-# %% ../../nbs/families/09_survival.ipynb #8e990581
+# %% ../../nbs/families/09_survival.ipynb #55924db6
 def _origin(times: Array, events: Array) -> float:
     "When the first piece starts, given the distinct times and the events at each."
     if times[0] > 0 or events[0] == 0:
@@ -37,19 +37,21 @@ def _origin(times: Array, events: Array) -> float:
 
 
 class _Histories(NamedTuple):
-    "Observed times, as a target. Each array has a first axis of one draw."
+    "Observed or expected events, as a target. Observed ones are a single draw."
 
-    event: Array  # (1, rows)
-    at_risk: Array  # (1, pieces, rows): the time in each piece, times its crude rate
-    events_by_piece: Array  # (1, pieces): the weighted mean over the rows
-    shares: Array  # (1, rows): the weights, summing to 1
+    event: Array  # (draws, rows)
+    # Observed, (1, pieces, rows): the time in each piece, times its crude rate.
+    # Expected, (draws, rows): only when each row leaves, which is less to repeat for every draw.
+    at_risk: Array
+    events_by_piece: Array  # (draws, pieces): the weighted mean over the rows
+    shares: Array  # (draws, rows): the weights, summing to 1
 
 
 def _log_levels(aux: Array) -> Array:
     "The a of every piece, as (draws, pieces)."
     return np.hstack([np.zeros((aux.shape[1], 1)), aux[..., 0].T])
 
-# %% ../../nbs/families/09_survival.ipynb #1a6fb334
+# %% ../../nbs/families/09_survival.ipynb #dc4bc33d
 _LEVEL_SD = 10.0  # Strong effects set the later pieces far from their crude rates
 
 
@@ -120,7 +122,20 @@ class Cox(Family):
         return event * log_hazard - np.exp(eta[0]) * baseline
 
     def target(self, eta: Array, aux: Array, weights: Array) -> Target:
-        raise NotImplementedError(f"A model of the {self.name} family cannot be projected.")
+        raise ValueError(f"To project the {self.name} family, the response must have its event indicator.")
+
+    def target_while_at_risk(self, y: Array, event: Array, eta: Array, aux: Array, weights: Array) -> Target:
+        exits = self._exit(y, event)
+        at_risk = self._at_risk(exits)
+        shares = weights / weights.sum()
+        levels = np.exp(_log_levels(aux))
+        risk = np.exp(eta[0])
+        return _Histories(
+            event=risk * (levels @ at_risk),
+            at_risk=np.broadcast_to(exits, risk.shape),
+            events_by_piece=levels * (risk @ (at_risk * shares).T),
+            shares=np.broadcast_to(shares, risk.shape),
+        )
 
     def observed(self, y: Array, trials: Array, weights: Array, classes: int | None = None) -> Target:
         return self.censored(y, np.ones(len(y)), weights)
@@ -138,21 +153,22 @@ class Cox(Family):
         return crude._replace(aux=np.zeros(later), aux_sd=np.full(later, _LEVEL_SD))
 
     def expand(self, eta: Array, aux: Array, target: Target) -> Expansion:
-        event, at_risk, events_by_piece, shares = (values[0] for values in target)
+        event, followed, events_by_piece, shares = target
+        at_risk = followed[0] if followed.ndim == 3 else self._at_risk(followed[0])
         log_levels = _log_levels(aux)
         levels = np.exp(log_levels)
         risk = np.exp(eta[0])
         expected = risk * (levels @ at_risk)  # Each row's expected number of events
         in_later = levels.T[1:, :, None] * risk
         in_later *= at_risk[1:, None]
-        means = in_later @ shares
+        means = in_later @ shares[0]
         curvature = {(0, 0): expected}
         for piece, (by_row, mean) in enumerate(zip(in_later, means), start=1):
             curvature[0, piece] = by_row
             curvature[piece, piece] = mean[:, None]
         return Expansion(
-            loss=expected - event * eta[0] - (log_levels @ events_by_piece)[:, None],
-            score=[expected - event, *in_every_row(means - events_by_piece[1:, None], eta)],
+            loss=expected - event * eta[0] - (log_levels * events_by_piece).sum(axis=1, keepdims=True),
+            score=[expected - event, *in_every_row(means - events_by_piece.T[1:], eta)],
             curvature=curvature,
         )
 

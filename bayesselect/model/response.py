@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['ResponseReader', 'Response']
 
-# %% ../../nbs/model/01_response.ipynb #4f6695b1
+# %% ../../nbs/model/01_response.ipynb #d5f005c9
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Protocol, Self
@@ -15,11 +15,13 @@ import pandas as pd
 
 from ..core.checks import Array
 from ..families.interface import Family, Guess, Target
+from ..families.tails import Bounds, censored_log_density
+from ..families.truncated import within
 
 if TYPE_CHECKING:
     from narwhals.typing import IntoFrame
 
-# %% ../../nbs/model/01_response.ipynb #8ce8871f
+# %% ../../nbs/model/01_response.ipynb #35451030
 type Rows = slice | Array
 type Table = pd.DataFrame | IntoFrame
 
@@ -33,7 +35,13 @@ class ResponseReader(Protocol):
     def trials(self, data: Table) -> Array:
         "Each row's number of trials."
 
-# %% ../../nbs/model/01_response.ipynb #87ac8626
+    def censoring(self, data: Table) -> Array | None:
+        "-1 where a row is censored on the left, 1 on the right and 0 elsewhere, if the rows say so."
+
+    def bounds(self, data: Table) -> Bounds | None:
+        "Where each row is truncated, if the response is."
+
+# %% ../../nbs/model/01_response.ipynb #2d72aa99
 @dataclass(frozen=True, eq=False)
 class Response:
     "The observed outcomes."
@@ -47,9 +55,11 @@ class Response:
     classes: list[Hashable] | None = None  # The label of each code
     reader: ResponseReader | None = None
     event: Array | None = None  # 1 where the time y ended in the event, and 0 where it was censored
+    left: Array | None = None  # True where a censored value lies below y, and not above it
+    bounds: Bounds | None = None  # Outside these, a row would not have been in the data
 
     def __post_init__(self) -> None:
-        for part in self.rows, self.trials, self.weights, self.exposure, self.event:
+        for part in self.rows, self.trials, self.weights, self.exposure, self.event, self.left, self.bounds:
             if part is not None and len(part) != len(self.y):
                 raise ValueError(f"The response has {len(self.y)} values, but a part of it has {len(part)}.")
         if self.event is not None and not np.isin(self.event, (0, 1)).all():
@@ -75,6 +85,10 @@ class Response:
 
     def target(self, family: Family) -> Target:
         "The target whose loss is minus this response's log-likelihood."
+        if self.left is not None or self.bounds is not None:
+            raise NotImplementedError(
+                "A left-censored or truncated response can be projected, but not fitted."
+            )
         if self.event is not None:
             return family.censored(self.y, self.event, self.counts)
         classes = None if self.classes is None else len(self.classes)
@@ -82,14 +96,51 @@ class Response:
 
     def expected_target(self, family: Family, eta: Array, aux: Array) -> Target:
         "The target that each draw of a reference model sets for these rows."
-        return family.target(eta, aux, self.counts)
+        if family.takes_censoring:
+            event = np.ones(len(self)) if self.event is None else self.event
+            return family.target_while_at_risk(self.y, event, eta, aux, self.counts)
+        return self.family_in(family).target(eta, aux, self.counts)
+
+    def family_in(self, family: Family, rows: Rows = slice(None)) -> Family:
+        "The family as it applies to these `rows`: within their bounds, if they have any."
+        return family if self.bounds is None else within(family, self.bounds.take(rows))
+
+    def family_at(self, family: Family, data: Table) -> Family:
+        "The same for new rows."
+        if self.bounds is None:
+            return family
+        bounds = None if self.reader is None else self.reader.bounds(data)
+        if bounds is None:
+            raise ValueError(f"The bounds of {self.name!r} cannot be read from new rows.")
+        return within(family, bounds)
+
+    def censored_as(self, sides: Array) -> Self:
+        "The response, censored on the left where `sides` is -1 and on the right where it is 1."
+        return replace(self, event=(sides == 0).astype(float), left=sides < 0 if (sides < 0).any() else None)
+
+    def at(self, data: Table, target: Hashable) -> "Response":
+        "The response in new rows, with its censoring and bounds. The rows have no weights."
+        if self.reader is None:
+            raise ValueError(f"The response {self.name!r} cannot be read from new rows.")
+        sides = self.reader.censoring(data)
+        if sides is None and self.event is not None:
+            raise ValueError(f"The censoring of {self.name!r} cannot be read from new rows.")
+        y = self.reader.values(data, target)
+        trials = self.reader.trials(data)
+        new = Response(y, pd.RangeIndex(len(y)), self.name, trials, bounds=self.reader.bounds(data))
+        return new if sides is None else new.censored_as(sides)
 
     def log_density(self, family: Family, eta: Array, aux: Array, rows: Rows = slice(None)) -> Array:
         "The weighted log density of these `rows`, as (draws, rows)."
+        y = self.y[rows]
         if self.event is None:
-            density = family.log_density(self.y[rows], eta, aux, self.trials[rows])
+            density = self.family_in(family, rows).log_density(y, eta, aux, self.trials[rows])
+        elif family.takes_censoring and self.left is None:
+            density = family.censored_log_density(y, self.event[rows], eta, aux)
         else:
-            density = family.censored_log_density(self.y[rows], self.event[rows], eta, aux)
+            censored = self.event[rows] == 0
+            sides = np.where(False if self.left is None else self.left[rows], -1, 1) * censored
+            density = censored_log_density(family, y, sides, eta, aux)
         return density if self.weights is None else density * self.weights[rows]
 
     def guess(self, family: Family, offset: Array) -> Guess:
@@ -109,4 +160,6 @@ class Response:
             weights=None if self.weights is None else self.weights[rows],
             exposure=None if self.exposure is None else self.exposure[rows],
             event=None if self.event is None else self.event[rows],
+            left=None if self.left is None else self.left[rows],
+            bounds=None if self.bounds is None else self.bounds.take(rows),
         )

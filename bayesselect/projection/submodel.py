@@ -5,21 +5,41 @@
 # %% auto #0
 __all__ = ['SubModel']
 
-# %% ../../nbs/projection/15_submodel.ipynb #4f2e54cf
+# %% ../../nbs/projection/15_submodel.ipynb #17afb258
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from ..adapters.frames import Table
-from ..core.checks import Seed, as_seed, check_option
+from ..core.checks import Array, Seed, as_numbers, as_seed, check_option
+from ..families.interface import Family
 from ..model.labels import Variable
 from ..model.reference import Reference
 from .posterior import labelled_draws
 from .validation import Step
 
-# %% ../../nbs/projection/15_submodel.ipynb #37b1f2b0
+# %% ../../nbs/projection/15_submodel.ipynb #328c7a4f
+def _check_lifetimes(family: Family) -> None:
+    support = family.support
+    if support.lower != 0 or support.upper < np.inf or support.discrete:
+        raise ValueError(
+            "Survival curves need a family for positive times, such as weibull, lognormal or cox, "
+            f"and this is a {family.name} model."
+        )
+
+
+def _read_times(times: ArrayLike) -> Array:
+    if np.ndim(times) > 1 or np.size(times) == 0:
+        raise ValueError(f"times must be one time or a list of them, but has the shape {np.shape(times)}.")
+    values = as_numbers(np.atleast_1d(times), "times")
+    if (values < 0).any():
+        raise ValueError(f"times must be 0 or more, but holds {values.min():g}.")
+    return values
+
+# %% ../../nbs/projection/15_submodel.ipynb #fbe9cb4a
 class SubModel:
     "A projection of the reference onto some of its terms."
 
@@ -74,21 +94,50 @@ class SubModel:
     def predict(
         self,
         data: Table | None = None,  # Needs only this submodel's columns; the fitted rows by default
-        kind: str = "mean",  # "mean" for Bambi's `mu` or `p`, "response" for new observations or class codes
+        kind: str = "mean",  # "mean" for Bambi's `mu` or `p`, "response" for new observations or class codes, or "survival"
         *,
         rng: Seed = None,  # For "response"; the projection's own seed by default
+        times: ArrayLike | None = None,  # For "survival", which adds the dimension `time`
     ) -> xr.DataArray:  # Dimensions (chain, draw, `__obs__`)
         "Predictions for each projected draw."
-        check_option("kind", kind, ["mean", "response"])
+        check_option("kind", kind, ["mean", "response", "survival"])
+        if (kind == "survival") != (times is not None):
+            raise ValueError('kind="survival" and times go together. Pass both, or neither.')
+        if times is not None:
+            return self.survival(times, data)
         model = self._model
-        eta = model.eta() if data is None else model.eta_at(data)
+        family, eta = self._in_rows(data)
         rows = {"__obs__": np.arange(eta.shape[2])}
         if kind == "mean":
-            mean = model.family.mean(eta, model.draws.aux)
-            return Variable(model.labels.parameter, rows | model.labels.classes).label(
-                mean, model.draws.chains
-            )
+            mean = family.mean(eta, model.draws.aux)
+            name = model.labels.parameter if model.response.bounds is None else model.response.name
+            return Variable(name, rows | model.labels.classes).label(mean, model.draws.chains)
         trials = model.response.trials if data is None else model.trials_at(data)
         generator = np.random.default_rng(model.seed if rng is None else as_seed(rng))
-        sampled = model.family.sample(generator, eta, model.draws.aux, trials)
+        sampled = family.sample(generator, eta, model.draws.aux, trials)
         return Variable(model.response.name, rows).label(sampled, model.draws.chains)
+
+    def survival(
+        self,
+        times: ArrayLike,  # In the response's unit
+        data: Table | None = None,  # As in `predict`
+    ) -> xr.DataArray:  # Dimensions (chain, draw, `__obs__`, time)
+        "The probability of no event by each time, for each projected draw."
+        model = self._model
+        _check_lifetimes(model.family)
+        grid = _read_times(times)
+        family, eta = self._in_rows(data)
+        rows = eta.shape[2]
+        curves = np.stack(
+            [family.survival(np.full(rows, time), eta, model.draws.aux) for time in grid], axis=-1
+        )
+        return Variable("survival", {"__obs__": np.arange(rows), "time": grid}).label(
+            curves, model.draws.chains
+        )
+
+    def _in_rows(self, data: Table | None) -> tuple[Family, Array]:
+        "The family, within the rows' bounds if they have any, and the linear predictor."
+        model = self._model
+        if data is None:
+            return model.response.family_in(model.family), model.eta()
+        return model.response.family_at(model.family, data), model.eta_at(data)
