@@ -9,7 +9,7 @@ from scipy import optimize
 from bayesselect.adapters.tables import TableEncoder, table_reference, table_response
 from bayesselect.families.registry import ALL_FAMILIES
 from bayesselect.families.tails import Bounds
-from bayesselect.families.truncated import truncated
+from bayesselect.families.truncated import truncate
 from bayesselect.model.draws import Draws
 
 AUX = {"sigma": 0.8, "alpha": 2.0, "nu": 5.0, "kappa": 8.0}
@@ -27,7 +27,7 @@ def observe(family, kind, eta, aux, rng):
         low += family.support.discrete
         bounds = Bounds(rng.choice([low, -np.inf], rows, p=[0.8, 0.2]), rng.choice([high, np.inf], rows))
         response = replace(response, bounds=bounds)
-        family = truncated(family)
+        family = truncate(family)
         return family, replace(
             response, y=response.family_in(family).sample(rng, eta, aux, ones)[0].astype(float)
         )

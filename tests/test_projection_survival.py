@@ -15,7 +15,7 @@ from bayesselect.adapters.bambi_responses import read_response
 from bayesselect.adapters.tables import TableEncoder, table_reference, table_response
 from bayesselect.families.registry import FAMILIES
 from bayesselect.families.tails import Bounds, log_tail
-from bayesselect.families.truncated import truncated, within
+from bayesselect.families.truncated import truncate, within
 from test_support.lifetimes import AUX, lifetime_reference
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*Pareto:UserWarning")
@@ -167,7 +167,7 @@ def test_truncated_means_and_draws_follow_the_law(name):
     law = LAWS[name](eta[0, 0], *values)
     lower = np.append(law.isf([0.7, 0.4, 1e-5, 0.5])[:3], -np.inf)
     upper = np.array([np.inf, law.isf(0.02)[1], np.inf, law.median()[3]])
-    family = within(truncated(family_named(name)), Bounds(lower, upper))
+    family = within(truncate(family_named(name)), Bounds(lower, upper))
     y, masses = points(law, lower, upper)
     assert_allclose(family.expected(eta, aux)[0], (masses * y).sum(axis=0), rtol=1e-4)
     sampled = family.sample(np.random.default_rng(0), eta.repeat(400, 1), aux.repeat(400, 1), np.ones(4))
@@ -179,29 +179,16 @@ def test_truncated_means_and_draws_follow_the_law(name):
 def test_far_tails_keep_their_digits(name):
     values = [AUX[parameter] for parameter in FAMILIES[name].aux_names]
     law = LAWS[name](1.0, *values)
-    y = np.array(
-        [
-            1 - 1e-12
-            if name == "beta"
-            else 1e6
-            if name in ("t", "lognormal")
-            else 30.0
-            if name == "gaussian"
-            else 80.0
-        ]
-    )
-    y *= 3 if name in ("exponential", "negativebinomial") else 1
+    far = {"beta": 1 - 1e-12, "t": 1e6, "lognormal": 1e6, "exponential": 240, "negativebinomial": 240}
+    y = np.array([far.get(name, 60.0)])
     found = log_tail(family_named(name), y, np.ones((1, 1, 1)), np.log(values)[:, None, None], above=True)
     assert found < -40
     assert_allclose(found[0], law.logsf(y), rtol=1e-8)
 
 
-@pytest.mark.parametrize("kind", ["censored", "truncated"])
-@pytest.mark.parametrize("name", ["weibull", "gaussian", "gamma", "t", "negativebinomial"])
+@pytest.mark.parametrize(("name", "kind"), [case for case in CASES if FAMILIES[case[0]].aux_names])
 def test_parameters_may_vary_by_row(name, kind):
     """Each row's expansion is what it would be if the row's parameters were every row's."""
-    if kind == "censored" and name != "weibull":
-        kind = "truncated"
     reference = lifetime_reference(name, kind, rows=30, effects=(0.5,), draws=2)
     family, response, eta = reference.family, reference.response, reference.eta()
     aux = [values + np.linspace(-0.3, 0.3, 30) for values in reference.draws.aux]
@@ -246,7 +233,7 @@ def test_the_density_is_the_one_that_bambi_samples(name, left):
     }
     (theirs,) = built.compile_fn(built.logp(built.observed_RVs, sum=False), mode="FAST_COMPILE")(point)
 
-    family = truncated(family) if "truncated" in left else family
+    family = truncate(family) if "truncated" in left else family
     response = read_response(model, family, data)
     eta = (1 + 0.4 * data.x.to_numpy())[None, None]
     assert_allclose(response.log_density(family, eta, aux[:, None, None])[0], theirs, rtol=1e-6, atol=1e-9)
@@ -264,7 +251,7 @@ def test_the_density_is_the_one_that_bambi_samples(name, left):
 )
 def test_bounds_are_read_from_new_rows_without_their_response(left, lower, upper):
     data = simulated_table("gaussian")
-    family = truncated(family_named("gaussian"))
+    family = truncate(family_named("gaussian"))
     response = read_response(bmb.Model(f"{left} ~ x", data, auto_scale=False), family, data)
     bounds = response.family_at(family, pd.DataFrame({"high": [7.0]})).bounds
     assert (bounds.lower.item(), bounds.upper.item()) == (lower, upper)
@@ -313,9 +300,9 @@ def test_what_cannot_be_done_is_refused_by_name():
     data = simulated_table("poisson")
     with pytest.raises(NotImplementedError, match="interval-censored"):
         from_draws("censored(y, high, status)", "poisson", data)
-    with pytest.raises(NotImplementedError, match="censored.*bernoulli"):
-        from_draws("censored(y, status)", "bernoulli", data.assign(y=data.y % 2))
-    family = truncated(family_named("poisson"))
+    with pytest.raises(NotImplementedError, match="truncated.*bernoulli"):
+        truncate(family_named("bernoulli"))
+    family = truncate(family_named("poisson"))
     for left, cause in ("truncated(y, -0.5)", "whole numbers"), ("truncated(y, 3)", "outside its bounds"):
         with pytest.raises(ValueError, match=cause):
             read_response(bmb.Model(f"{left} ~ x", data, family="poisson", auto_scale=False), family, data)
