@@ -5,10 +5,12 @@
 # %% auto #0
 __all__ = ['Truncated', 'truncate', 'within']
 
-# %% ../../nbs/families/09d_truncated.ipynb #8d3cff05
+# %% ../../nbs/families/09d_truncated.ipynb #a35d0820
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import combinations_with_replacement
+from operator import itemgetter
+from typing import cast
 
 import numpy as np
 from scipy import special
@@ -21,9 +23,9 @@ from .interface import LEAST_SPREAD, Expansion, Family, Target
 from .intervals import halfway
 from .lifetimes import log_mean, log_mean_slope
 from .quadrature import KERNELS, Kernel, normalise
-from .tails import Bounds, check_has_tails, log_between
+from .tails import Bounds, check_has_tails, log_between, pick_from_each
 
-# %% ../../nbs/families/09d_truncated.ipynb #c9b64e6d
+# %% ../../nbs/families/09d_truncated.ipynb #5039a708
 _UNBOUNDED = 1e300  # Stands for infinity in a target, whose averages must be finite
 _HALVINGS = 64  # Enough to close any bracket of floating-point numbers
 
@@ -72,7 +74,7 @@ class Truncated(Family):
         y = self.base.sample(rng, eta, aux, trials)
         draws, rows = np.nonzero(~self.limits.contains(y))
         if len(rows):
-            own_aux = [np.broadcast_to(values, y.shape)[None, draws, rows] for values in aux]
+            own_aux = pick_from_each(aux, lambda values: np.broadcast_to(values, y.shape)[None, draws, rows])
             cells = replace(self, bounds=self.limits.take(rows))
             y[draws, rows] = cells._quantile(rng.random(len(rows)), eta[:, None, draws, rows], own_aux)
         return y
@@ -191,7 +193,7 @@ class _TruncatedPoisson(Truncated):
             loss, [slope * (mean - target[0])], {(0, 0): slope**2 * np.maximum(variance, LEAST_SPREAD)}
         )
 
-# %% ../../nbs/families/09d_truncated.ipynb #f1648fb7
+# %% ../../nbs/families/09d_truncated.ipynb #70924f54
 _BLOCK_CELLS = 2**11
 
 
@@ -210,7 +212,7 @@ class _Integrated(Truncated):
 
     def _kernels(self, eta: Array, aux: Array) -> Iterator[Kernel]:
         for block in blocks(eta.shape[1], eta.shape[2], _BLOCK_CELLS):
-            yield KERNELS[type(self.base)](self.base, eta[:, block], [values[block] for values in aux])
+            yield KERNELS[type(self.base)](self.base, eta[:, block], pick_from_each(aux, itemgetter(block)))
 
     def _points(self, kernel: Kernel) -> tuple[Array, Array]:
         "The points of the truncated distribution, and their probabilities."
@@ -222,7 +224,9 @@ class _Integrated(Truncated):
 
     def _expand(self, eta: Array, aux: Array, target: Target) -> Expansion:
         location, *rest = (np.broadcast_to(values, (eta.shape[1], values.shape[1])) for values in target)
-        parts = list(map(self._expand_block, self._kernels(eta, aux), self._kernels(location[None], rest)))
+        parts = list(
+            map(self._expand_block, self._kernels(eta, aux), self._kernels(location[None], cast(Array, rest)))
+        )
         return Expansion(
             loss=np.vstack([part.loss for part in parts]),
             score=[np.vstack(scores) for scores in zip(*(part.score for part in parts))],
