@@ -13,6 +13,7 @@ from scipy import optimize, special, stats
 import bayesselect as bs
 from bayesselect.adapters.bambi_responses import read_response
 from bayesselect.adapters.tables import TableEncoder, table_reference, table_response
+from bayesselect.families.distributional import Distributional
 from bayesselect.families.registry import FAMILIES
 from bayesselect.families.tails import Bounds, log_tail
 from bayesselect.families.truncated import truncate, within
@@ -309,3 +310,16 @@ def test_what_cannot_be_done_is_refused_by_name():
     (submodel,) = project(lifetime_reference("gaussian"), ["x1"])
     with pytest.raises(ValueError, match="positive times.*gaussian"):
         submodel.survival([1])
+
+
+@pytest.mark.parametrize("kind", ["censored", "truncated"])
+def test_a_shape_with_its_own_formula_has_the_same_density_and_loss(kind):
+    reference = lifetime_reference("weibull", kind, rows=30, effects=(0.5,), draws=2)
+    family, response, eta, aux = reference.family, reference.response, reference.eta(), reference.draws.aux
+    modelled = Distributional(family, ("alpha",))
+    both = np.concatenate([eta, np.broadcast_to(aux, eta.shape)])
+    assert_allclose(response.log_density(modelled, both, aux[:0]), response.log_density(family, eta, aux))
+    loss = modelled.expand(both + 0.1, aux[:0], response.expected_target(modelled, both, aux[:0])).loss
+    assert_allclose(
+        loss, family.expand(eta + 0.1, aux + 0.1, response.expected_target(family, eta, aux)).loss
+    )

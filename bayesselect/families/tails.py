@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['check_has_tails', 'pick_from_each', 'log_tail', 'censored_log_density', 'Bounds', 'log_between']
 
-# %% ../../nbs/families/09b_tails.ipynb #f5981dda
+# %% ../../nbs/families/09b_tails.ipynb #07fcb8ba
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self, cast
@@ -16,6 +16,7 @@ from scipy import special
 from ..core.checks import Array, listing
 from .continuous import Gaussian, LogNormal, StudentT
 from .counts import NegativeBinomial, Poisson
+from .distributional import Distributional
 from .interface import Family
 from .lifetimes import Exponential, Lifetime, Weibull
 from .positive import Gamma
@@ -90,10 +91,10 @@ def _far_tail(family: Family, y: Array, eta: Array, aux: Array, above: bool) -> 
     density = family.log_density(y, eta, aux, ones)
     return density - np.log((density - family.log_density(y + outwards * step, eta, aux, ones)) / step)
 
-# %% ../../nbs/families/09b_tails.ipynb #1b35a023
+# %% ../../nbs/families/09b_tails.ipynb #45b069a5
 def check_has_tails(family: Family) -> None:
     "Refuse a family that cannot be censored or truncated."
-    if type(family) not in _TAILS:
+    if type(family.base if isinstance(family, Distributional) else family) not in _TAILS:
         raise NotImplementedError(
             f"A censored or truncated response is not supported for the {family.name} family. "
             f"Use {listing([kind.name for kind in _TAILS], len(_TAILS))}."
@@ -125,6 +126,8 @@ def log_tail(
 ) -> Array:
     "The log probability of exceeding `y` if `above`, and otherwise of `y` or less, as (draws, rows)."
     check_has_tails(family)
+    if isinstance(family, Distributional):
+        return log_tail(family.base, y, *family.split(eta, aux), above)
     support = family.support
     y = np.floor(y) if support.discrete else y
     before = y < support.lower if support.discrete else y <= support.lower

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Truncated', 'truncate', 'within']
 
-# %% ../../nbs/families/09d_truncated.ipynb #a35d0820
+# %% ../../nbs/families/09d_truncated.ipynb #22c71578
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import combinations_with_replacement
@@ -19,6 +19,7 @@ from ..core.checks import Array
 from ..core.parallel import blocks
 from .continuous import Gaussian, LogNormal, StudentT
 from .counts import Poisson
+from .distributional import Distributional
 from .interface import LEAST_SPREAD, Expansion, Family, Target
 from .intervals import halfway
 from .lifetimes import log_mean, log_mean_slope
@@ -266,7 +267,7 @@ class _TruncatedStudent(_Integrated):
             size = np.exp(-power * nearer - log_constant) * -np.expm1(-power * np.abs(high - low)) / power
             return centre + unit * np.where(low == high, 0, np.sign(high - low) * size)
 
-# %% ../../nbs/families/09d_truncated.ipynb #263f8361
+# %% ../../nbs/families/09d_truncated.ipynb #0002ac47
 _KINDS: dict[type[Family], type[Truncated]] = {
     Gaussian: _TruncatedNormal,
     LogNormal: _TruncatedNormal,
@@ -275,14 +276,18 @@ _KINDS: dict[type[Family], type[Truncated]] = {
 }
 
 
-def truncate(family: Family) -> Truncated:
+def truncate(family: Family) -> Family:
     "The truncated form of a family, as yet without bounds."
     check_has_tails(family)
+    if isinstance(family, Distributional):
+        return replace(family, base=truncate(family.base))
     return _KINDS.get(type(family), _Integrated)(family.link_name, family)
 
 
 def within(family: Family, bounds: Bounds) -> Family:
     "A truncated family, for rows with these bounds."
+    if isinstance(family, Distributional):
+        return replace(family, base=within(family.base, bounds))
     if not isinstance(family, Truncated):
         raise NotImplementedError(f"A truncated response is not supported for this {family.name} model.")
     support = family.support
