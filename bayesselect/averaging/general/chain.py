@@ -5,12 +5,12 @@
 # %% auto #0
 __all__ = ['MAX_LOG_ODDS', 'Moves', 'Tally', 'new_tally', 'run_chains']
 
-# %% ../../../nbs/averaging/general/05_chain.ipynb #8de1535b
+# %% ../../../nbs/averaging/general/05_chain.ipynb #b5697e8a
 from typing import NamedTuple
 
 import numpy as np
 
-from .space import Lists, Space, StateTable
+from .space import Space, StateTable
 from .surrogate import Surrogate
 from bayesselect.averaging.general.updates import (
     Current,
@@ -32,7 +32,7 @@ from bayesselect.averaging.general.updates import (
 )
 from ..priors import IMPOSSIBLE
 from ...core.checks import Array
-from ...core.compiled import kernel
+from ...core.compiled import Lists, kernel
 
 # %% ../../../nbs/averaging/general/05_chain.ipynb #b2ec5151
 class Moves(NamedTuple):

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Stretch', 'Chains', 'disputes', 'taught', 'first_chains', 'run_pilot']
 
-# %% ../../../nbs/averaging/general/10_pilot.ipynb #83210946
+# %% ../../../nbs/averaging/general/10_pilot.ipynb #8ab15b89
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -16,12 +16,13 @@ from .chain import Moves, Tally, new_tally, run_chains
 from .laplace import WORTH_THREADS, Refitter
 from .problem import Problem
 from .reweighting import GROUPS
-from .space import Lists, Space, StateTable, as_lists
+from .space import Space, StateTable
 from .starts import dispersed_starts
 from .surrogate import Point, Surrogate, expand_at
 from .updates import score_states, sizes_of
 from ..screening import Correlates, close_correlates, disputed_sets
 from ...core.checks import Array
+from ...core.compiled import Lists, as_lists
 from ...core.parallel import spread
 
 # %% ../../../nbs/averaging/general/10_pilot.ipynb #9b8daf82

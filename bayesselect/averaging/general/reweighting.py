@@ -6,7 +6,7 @@
 __all__ = ['GROUPS', 'indicators', 'split_mass', 'leaving_out', 'log_odds_of', 'jackknife', 'log_correction', 'Weighed',
            'Reweighted', 'reweight']
 
-# %% ../../../nbs/averaging/general/08_reweighting.ipynb #d390d0b5
+# %% ../../../nbs/averaging/general/08_reweighting.ipynb #33144eae
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -14,8 +14,9 @@ import numpy as np
 from scipy import sparse, special
 
 from .chain import MAX_LOG_ODDS, Tally
-from .space import State, as_lists
+from .space import State
 from ...core.checks import Array
+from ...core.compiled import as_lists
 
 # %% ../../../nbs/averaging/general/08_reweighting.ipynb #ed19eeb4
 GROUPS = 16

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['dispersed_starts']
 
-# %% ../../../nbs/averaging/general/09_starts.ipynb #6ddbee43
+# %% ../../../nbs/averaging/general/09_starts.ipynb #b1aa8cdf
 from collections.abc import Iterable
 
 import numpy as np
@@ -13,11 +13,12 @@ import numpy as np
 from .chain import Moves, new_tally, run_chains
 from .problem import Problem
 from .reweighting import GROUPS
-from .space import State, StateTable, as_lists, as_table, smallest_state
+from .space import State, StateTable, as_table, smallest_state
 from .surrogate import Surrogate
 from .updates import score_states
 from ..screening import Correlates, best_pairs, joint_ranking
 from ...core.checks import Array
+from ...core.compiled import as_lists
 
 # %% ../../../nbs/averaging/general/09_starts.ipynb #57e61031
 _LARGE_MODEL = 100  # Columns
