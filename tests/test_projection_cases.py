@@ -14,7 +14,7 @@ every_case = pytest.mark.parametrize("name", ["gaussian", "bernoulli", "binomial
 def run(name, validate):
     model, idata, expected = projection_case(name)
     ppi = ProjectionPredictive(model, idata)
-    ppi.project(num_samples=200, num_clusters=1, validate_search=validate)
+    ppi.project(num_samples=200, num_clusters=1, validate_search="loo" if validate else False)
     return ppi, idata, expected
 
 

@@ -45,12 +45,17 @@ class Candidates:
             return values
         return np.add.reduceat(values, self.starts, axis=-1)
 
-# %% ../../nbs/projection/02_candidates.ipynb #0c0e10e8
+# %% ../../nbs/projection/02_candidates.ipynb #b358f3b9
 class Neighbourhood:
     "Lists the candidates of any submodel of one reference."
 
-    def __init__(self, geometry: Geometry) -> None:
+    def __init__(
+        self,
+        geometry: Geometry,
+        last: tuple[int, ...] = (),  # Terms that wait until no other adds a direction
+    ) -> None:
         self.geometry = geometry
+        self._last = list(last)
         terms = geometry.design.terms
         self._parents = geometry.design.parents
         self._first_columns = np.array([term.columns[0] for term in terms], int)
@@ -72,6 +77,8 @@ class Neighbourhood:
         if lower_first:
             waiting = self._child[widths[self._parent] > 0]
             widths[waiting] = 0
+        if self._last and widths.sum() > widths[self._last].sum():
+            widths[self._last] = 0
 
         starts = np.cumsum(widths) - widths
         owner = np.repeat(np.arange(len(widths)), widths)

@@ -27,7 +27,7 @@ def cluster(points: Array, count: int, seed: int) -> Array:
     nearest, _ = vq(points, centres)
     return np.unique(nearest, return_inverse=True)[1]
 
-# %% ../../nbs/projection/04_folds.ipynb #2c764b40
+# %% ../../nbs/projection/04_folds.ipynb #13eba330
 FULL_DATA = np.array([0])  # The list of folds that holds only the full data's
 _LEAST_WEIGHT = 1e-300  # Leaves no cluster empty in any fold
 
@@ -63,6 +63,10 @@ class Folds:
     def average(self, values: Array, folds: Array) -> Array:
         "Each fold's average of `values` over all draws."
         return np.tensordot(self._weights[folds], values, 1)
+
+    def changes_of_weight(self) -> Array:
+        "How each fold after the first changes each draw's weight, as (folds, draws)."
+        return self._weights[1:] - self._weights[0]
 
     def total(self, values: Array, folds: Array) -> Array:
         "Each fold's weighted sum of `values` over its clusters."

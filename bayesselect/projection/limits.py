@@ -13,7 +13,12 @@ from ..core.settings import one_blas_thread
 from ..model.reference import Reference
 from .validation import MAX_FOLDS
 
-# %% ../../nbs/projection/16_limits.ipynb #02b525ed
+# %% ../../nbs/projection/16_limits.ipynb #933b34e0
+_BLOCK_PASSES = (
+    2000  # Over the columns for each one that enters, in all folds, allowing for their slower arithmetic
+)
+
+
 @dataclass(frozen=True)
 class Workload:
     "The sizes that decide what a projection costs."
@@ -26,7 +31,7 @@ class Workload:
     predictors: int = 1  # Linear predictors
     draws: int = 400  # That are projected
     clusters: int = 20
-    validate: bool = True  # Whether leave-one-out repeats the search
+    by_rows: bool = False  # Whether the search is repeated without each row
 
     @property
     def steps(self) -> int:
@@ -35,7 +40,7 @@ class Workload:
     @property
     def branches(self) -> float:
         "About how many distinct sets of terms the folds reach at one size."
-        if not self.validate:
+        if not self.by_rows:
             return 1
         by_size = 2 ** min(self.steps / 2, 10)
         by_near_ties = 1 + 100 * self.terms / self.rows**0.5
@@ -50,7 +55,8 @@ class Workload:
         if not self.least_squares:
             parameters = width * self.predictors + 10
             per_fit += self.draws * (self.rows + width) * parameters * min(parameters, 80)
-        return self.branches * self.steps * per_fit
+        by_blocks = _BLOCK_PASSES * width * rank * self.columns * self.predictors**3
+        return self.branches * self.steps * per_fit + by_blocks
 
 # %% ../../nbs/projection/16_limits.ipynb #b6a79c5f
 MAX_CELLS = 200_000_000  # Rows times projected draws

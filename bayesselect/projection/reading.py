@@ -5,8 +5,9 @@
 # %% auto #0
 __all__ = ['comparison_table', 'stability_table', 'path_table', 'check_pareto_k']
 
-# %% ../../nbs/projection/19_reading.ipynb #b557a737
+# %% ../../nbs/projection/19_reading.ipynb #d52e5cc3
 from collections.abc import Sequence
+from dataclasses import astuple
 
 import numpy as np
 import pandas as pd
@@ -16,27 +17,31 @@ from ..core.diagnostics import Diagnostic, Severity
 from ..core.psis import pareto_limit
 from .path import Path
 from .scoring import total
-from .submodel import SubModel
 
-# %% ../../nbs/projection/19_reading.ipynb #be082477
-def _labels(submodels: Sequence[SubModel]) -> list[str]:
+# %% ../../nbs/projection/19_reading.ipynb #e1ee194b
+def _labels(submodels: Sequence[list[str]], searched: bool) -> list[str]:
     labels: list[str] = []
-    before: set[str] | None = None
-    for submodel in submodels:
-        names = submodel.term_names
-        if before is not None and before < set(names) and len(names) == len(before) + 1:
-            labels += set(names) - before
+    before: list[str] | None = None
+    for names in submodels:
+        added = [name for name in names if name not in (before or ())]
+        dropped = [name for name in before or () if name not in names]
+        is_next = before is not None and len(names) == len(before) + 1
+        is_short_exchange = searched and len(added) + len(dropped) < len(names)
+        if is_next and (not dropped or is_short_exchange):
+            labels.append(" − ".join([" + ".join(added), *dropped]))
         else:
             labels.append(" + ".join(names) or "Intercept")
-        before = set(names)
+        before = names
     return labels
 
 
 def _scores(path: Path) -> pd.DataFrame:
     "A labelled row for each submodel, from the smallest up."
-    submodels = sorted(path.submodels, key=lambda submodel: submodel.size)
-    rows = [(sub.size, sub.elpd, sub.elpd_se, sub.elpd_diff, sub.elpd_dse) for sub in submodels]
-    return pd.DataFrame(rows, _labels(submodels), ["size", "elpd", "se", "elpd_diff", "dse"])
+    steps = sorted(path.steps, key=lambda step: len(path.names(step)))
+    names = [path.names(step) for step in steps]
+    rows = [(len(held), *astuple(step.score)) for held, step in zip(names, steps)]
+    labels = _labels(names, searched=path.method is not None)
+    return pd.DataFrame(rows, labels, ["size", "elpd", "se", "elpd_diff", "dse"])
 
 # %% ../../nbs/projection/19_reading.ipynb #31fe3b47
 def comparison_table(path: Path, stats: str = "elpd", least_size: int = 0) -> pd.DataFrame:
@@ -53,28 +58,28 @@ def comparison_table(path: Path, stats: str = "elpd", least_size: int = 0) -> pd
         table[["se", "dse"]] *= table[["elpd", "elpd_diff"]].to_numpy()
     return table.set_axis([stats, "se", f"{stats}_diff", "dse"], axis=1)
 
-# %% ../../nbs/projection/19_reading.ipynb #e83b37e0
+# %% ../../nbs/projection/19_reading.ipynb #1f15d931
 def stability_table(path: Path) -> pd.DataFrame:
     "The share of folds that hold each term, by size. The path's own terms come first."
-    if not path.validated:
+    if (shares := path.shares) is None:
         raise ValueError(
             "Stability needs a validated search. Call project(validate_search=True), without user_terms."
         )
-    shares = {len(step.terms): step.shares for step in path.steps if step.terms}
-    names = path.reference.design.names
-    table = pd.DataFrame(list(shares.values()), pd.Index(shares, name="size"), names)
-    chosen = path.submodels[-1].term_names
+    sizes = pd.Index([len(path.names(step)) for step in path.steps], name="size")
+    table = pd.DataFrame(shares, sizes, list(path.sets.names))[sizes > 0]
+    chosen = list(dict.fromkeys(name for step in path.steps for name in path.names(step)))
     others = table.drop(columns=chosen).sum().sort_values(ascending=False, kind="stable")
     return table[[*chosen, *others.index]]
 
-# %% ../../nbs/projection/19_reading.ipynb #abaf2c1f
+# %% ../../nbs/projection/19_reading.ipynb #b946deec
 def path_table(path: Path) -> pd.DataFrame:
     "A row for each size: the term added, the scores, and the share of folds that hold the term by then."
     table = _scores(path).drop(columns="se").round(1)
     table = table.reset_index(names="term").set_index("size").rename_axis(index=None, columns="size")
     if (shares := path.shares) is not None:
         table["folds"] = [
-            f"{row[step.terms[-1]]:.0%}" if step.terms else "" for step, row in zip(path.steps, shares)
+            f"{row[path.sets.behind(step.terms)[-1]]:.0%}" if step.terms else ""
+            for step, row in zip(path.steps, shares)
         ]
     return table
 

@@ -6,7 +6,7 @@
 __all__ = ['MIN_DRAWS', 'NEGLIGIBLE_ELPD', 'CRITERIA', 'PointwiseLoo', 'reference_loo', 'LooScorer', 'Total', 'total',
            'corrected_total', 'Score', 'score', 'corrected_score', 'good_enough']
 
-# %% ../../nbs/projection/03_scoring.ipynb #6e256e33
+# %% ../../nbs/projection/03_scoring.ipynb #ce65c3fc
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -17,6 +17,7 @@ from ..core.checks import Array, listing
 from ..core.parallel import blocks, progress
 from ..core.psis import log_sum_exp, psis
 from ..model.reference import Reference
+from .blocks import Blocks
 from .geometry import Fit, Geometry
 
 # %% ../../nbs/projection/03_scoring.ipynb #a4f4a0bf
@@ -42,7 +43,7 @@ def _leave_one_out(reference: Reference) -> Iterator[_Block]:
         log_weights, pareto_k = psis(-log_likelihood)
         yield _Block(rows, log_weights, log_sum_exp(log_weights + log_likelihood), pareto_k)
 
-# %% ../../nbs/projection/03_scoring.ipynb #d50e61da
+# %% ../../nbs/projection/03_scoring.ipynb #1c166fea
 MIN_DRAWS = 25
 
 
@@ -51,21 +52,25 @@ class PointwiseLoo(NamedTuple):
 
     elpd: Array
     pareto_k: Array
+    block_weights: Array  # (folds, draws): how leaving out each block, if any, changes each draw's weight
 
 
-def reference_loo(reference: Reference, show: bool = False) -> PointwiseLoo:
+def reference_loo(reference: Reference, show: bool = False, left_out: Blocks | None = None) -> PointwiseLoo:
     "Leave-one-out scores of the reference itself."
     if len(reference.draws) < MIN_DRAWS:
         raise ValueError(
             f"The reference has {len(reference.draws)} draws, and leave-one-out needs at least {MIN_DRAWS}. Draw more."
         )
     elpd, pareto_k = np.empty((2, len(reference.response)))
+    summed = np.zeros((len(left_out or ()), len(reference.draws)))
     with progress(len(elpd), "Reference LOO", show) as bar:
         for block in _leave_one_out(reference):
             elpd[block.rows] = block.elpd
             pareto_k[block.rows] = block.pareto_k
+            if left_out is not None:
+                summed += left_out.members(block.rows) @ np.exp(block.log_weights)
             bar.update(len(block.elpd))
-    return PointwiseLoo(elpd, pareto_k)
+    return PointwiseLoo(elpd, pareto_k, summed if left_out is None else left_out.changes_of_weight(summed))
 
 # %% ../../nbs/projection/03_scoring.ipynb #10e985aa
 class LooScorer:
@@ -123,7 +128,7 @@ def corrected_total(
     variance = max(sum_of_squares, 0) * n / (n - 1) + sampling_variance
     return Total(float(n * mean), float(np.sqrt(variance)))
 
-# %% ../../nbs/projection/03_scoring.ipynb #12be33b4
+# %% ../../nbs/projection/03_scoring.ipynb #c9d8fc8c
 @dataclass(frozen=True)
 class Score:
     "A submodel's elpd and its difference from the reference's, with standard errors."
@@ -134,12 +139,15 @@ class Score:
     dse: float
 
 
-def score(reference_elpd: Array, difference: Array) -> Score:
+def score(
+    reference_elpd: Array,
+    difference: Array,
+    search_variance: float = 0.0,  # Of the total, from which submodel the search happens to find
+) -> Score:
     "Totals of a submodel's pointwise `difference` from the reference."
     gap = total(difference)
-    return Score(
-        float(reference_elpd.sum()) + gap.value, total(reference_elpd + difference).se, gap.value, gap.se
-    )
+    se = (total(reference_elpd + difference).se ** 2 + search_variance) ** 0.5
+    return Score(float(reference_elpd.sum()) + gap.value, se, gap.value, (gap.se**2 + search_variance) ** 0.5)
 
 
 def corrected_score(reference_elpd: Array, difference: Array, rows: Array, validated: Array) -> Score:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['ReferenceModel', 'ProjectionPredictive']
 
-# %% ../../nbs/projection/20_selection.ipynb #c3977291
+# %% ../../nbs/projection/20_selection.ipynb #30f0c6a8
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Integral
@@ -19,19 +19,27 @@ from ..adapters.bambi_fits import read_fitted
 from ..adapters.frames import Table, as_frame
 from ..adapters.portable import Portable
 from ..adapters.raw_draws import read_raw_draws
-from ..adapters.splits import Splitter, group_codes, splits_of
+from ..adapters.splits import Splitter, group_codes
 from ..core.checks import Array, Seed, as_names, as_seed, check_between, check_count, check_option
 from ..core.diagnostics import Diagnostic, Severity, warn
 from ..core.display import Summarised, Summary
 from ..core.parallel import check_jobs
 from ..model.reference import Reference
-from .kfold import Splits
+from .approximation import shifts_of
+from .blocks import Blocks
 from .limits import blas_threads
 from .naming import resolve_submodels, resolve_terms, with_parents
-from .path import Path, find_path
+from bayesselect.projection.options import (
+    effects_never_tested,
+    read_sets,
+    read_splits,
+    read_validation,
+    with_early_stop,
+)
+from .path import LeftOut, Path, find_path
 from .reading import check_pareto_k, comparison_table, path_table, stability_table
 from .scoring import CRITERIA, reference_loo, total
-from .search import METHODS, Settings
+from .settings import METHODS, Settings
 from .submodel import SubModel
 
 if TYPE_CHECKING:
@@ -58,33 +66,7 @@ class ReferenceModel:
     def bambi_model(self) -> "bambi.Model | None":
         return None if self.portable_model is None else self.portable_model.value
 
-# %% ../../nbs/projection/20_selection.ipynb #695f56fe
-def _splits(
-    cv: str | int | Splitter, groups: ArrayLike | None, reference: Reference, data: pd.DataFrame
-) -> Splits | None:
-    "The folds that `cv` asks for, or `None` for leave-one-out."
-    if isinstance(cv, str) and cv == "loo":
-        if groups is not None:
-            raise ValueError(
-                "groups needs K-fold validation. Pass cv=5, or a splitter such as GroupKFold(5)."
-            )
-        return None
-    groupings = {term.grouping for term in reference.design.terms} - {None}
-    if groups is None and "Group" in type(cv).__name__ and len(groupings) == 1:
-        groups = groupings.pop()  # A splitter of groups can only mean the model's own
-    codes = None if groups is None else group_codes(groups, data, reference.response.rows)
-    return splits_of(cv, reference.response.y, codes, reference.seed)
-
-
-def _with_early_stop(settings: Settings, early_stop: int | str | None) -> Settings:
-    if early_stop is None:
-        return settings
-    if isinstance(early_stop, str):
-        check_option("early_stop", early_stop, CRITERIA)
-        return replace(settings, stop_when=early_stop)
-    return replace(settings, max_size=check_count("early_stop", early_stop, len(settings.keep)))
-
-
+# %% ../../nbs/projection/20_selection.ipynb #49819d5c
 def _none_good_enough(path: Path, criterion: str) -> str:
     "How far the best submodel falls short, and what to try."
     best = max(path.submodels, key=lambda submodel: submodel.elpd)
@@ -96,7 +78,7 @@ def _none_good_enough(path: Path, criterion: str) -> str:
         f"{best.elpd_dse:.1f} below it. {remedy}"
     )
 
-# %% ../../nbs/projection/20_selection.ipynb #b7fd0411
+# %% ../../nbs/projection/20_selection.ipynb #4165d228
 class ProjectionPredictive(Summarised):
     "Projection predictive selection from a fitted Bambi model."
 
@@ -107,7 +89,7 @@ class ProjectionPredictive(Summarised):
         self,
         model: "bambi.Model",  # The reference
         idata: xr.DataTree,  # The result of fitting it
-        rng: Seed = 456,  # Seeds the clustering, the sample of validated rows and predictive draws
+        rng: Seed = 456,  # Seeds the clustering, the folds and predictive draws
     ) -> None:
         self._start(read_fitted(model, idata), rng, model.data, show=True)
         self.reference_model = replace(self.reference_model, idata=idata, portable_model=Portable(model))
@@ -149,8 +131,9 @@ class ProjectionPredictive(Summarised):
         self.reference = replace(reference, seed=as_seed(rng))
         self._data = data
         self._path: Path | None = None
+        self._blocks = Blocks.draw(len(reference.response), self.reference.seed)
         with blas_threads(reference):
-            self._loo = reference_loo(reference, show)
+            self._loo = reference_loo(reference, show, self._blocks)
         names = reference.design.names
         elpd, se = total(self._loo.elpd)
         self.reference_model = ReferenceModel(names, elpd, se, self._loo.elpd, self._loo.pareto_k, None, None)
@@ -165,7 +148,7 @@ class ProjectionPredictive(Summarised):
 
     def project(
         self,
-        method: str = "forward",  # Or "l1" for a lasso path, or "lookahead" to let interactions bring their parents
+        method: str = "forward",  # Or "stepwise", which also drops terms; "l1", a lasso path; or "lookahead"
         user_terms: Sequence[Sequence[str]] | None = None,  # Project these submodels, and do not search
         num_samples: int = 400,  # Draws to project and score
         num_clusters: int | None = 20,  # Clusters of draws for the forward search; `None` for every draw
@@ -173,12 +156,14 @@ class ProjectionPredictive(Summarised):
         require_lower_terms: bool = True,  # An interaction enters only after its parents
         tolerance: float = 1,  # Scales a convergence threshold that is already accurate at 1
         *,
-        validate_search: bool = True,  # Repeat the search in each fold
+        validate_search: bool
+        | str = True,  # Repeat the search without blocks of rows, or "loo" for single rows
         keep: Sequence[str] = (),  # Terms that every submodel holds
+        sets: Mapping[str, Sequence[str]] | None = None,  # Named sets of terms that enter together
         cv: str
         | int
         | Splitter = "loo",  # Or a number of folds, or a scikit-learn splitter. Those refit the reference
-        groups: ArrayLike | None = None,  # For `cv`: a column's name or row labels. Folds hold whole groups
+        groups: ArrayLike | None = None,  # A column's name or row labels. Folds and blocks hold whole groups
         n_jobs: int | None = None,
         progressbar: bool = True,
     ) -> None:
@@ -189,22 +174,28 @@ class ProjectionPredictive(Summarised):
         draws = min(check_count("num_samples", num_samples, 2), len(reference.draws))
         kept = resolve_terms(keep, reference, "keep")
         given = None if user_terms is None else resolve_submodels(user_terms, reference, kept)
+        validate, by_rows = read_validation(validate_search)
+        splits = read_splits(cv, groups, reference, self._data)
+        by_blocks = validate and not by_rows and given is None and splits is None
+        if groups is not None and splits is None and not by_blocks:
+            raise ValueError("groups needs a search that is validated by blocks, or K-fold, such as cv=5.")
         settings = Settings(
             method=method,
             draws=draws,
             clusters=draws if num_clusters is None else check_count("num_clusters", num_clusters),
             keep=with_parents(kept, reference.design) if require_lower_terms and given is None else kept,
+            last=effects_never_tested(reference.design, splits),
+            sets=read_sets(sets, reference, method),
             lower_first=bool(require_lower_terms),
             tolerance=check_between("tolerance", tolerance),
-            validate=bool(validate_search),
+            validate=validate,
             seed=reference.seed,
             n_jobs=n_jobs,
             show=progressbar,
         )
-        settings = _with_early_stop(settings, early_stop)
-        path = find_path(
-            reference, self._loo.elpd, settings, given, _splits(cv, groups, reference, self._data)
-        )
+        settings = with_early_stop(settings, early_stop, reference.design)
+        left_out = self._left_out(groups, progressbar) if by_blocks else None
+        path = find_path(reference, self._loo.elpd, settings, given, splits, left_out)
 
         elpd, se = total(path.reference_elpd)
         self.reference_model = replace(
@@ -212,6 +203,14 @@ class ProjectionPredictive(Summarised):
         )
         self._path = path
         warn(path.diagnostics)
+
+    def _left_out(self, groups: ArrayLike | None, show: bool) -> LeftOut:
+        reference = self.reference
+        if groups is None:
+            return LeftOut(self._blocks, shifts_of(reference, self._loo.block_weights))
+        codes = group_codes(groups, self._data, reference.response.rows)
+        blocks = Blocks.draw(len(codes), reference.seed, codes)
+        return LeftOut(blocks, shifts_of(reference, reference_loo(reference, show, blocks).block_weights))
 
     def compare(
         self,

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MAX_FOLDS', 'Step', 'Validation', 'LeaveOneOut']
 
-# %% ../../nbs/projection/13_validation.ipynb #513df4a1
+# %% ../../nbs/projection/13_validation.ipynb #6b196277
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
@@ -18,7 +18,8 @@ from ..model.draws import Draws
 from ..model.reference import Reference
 from .geometry import Geometry
 from .scoring import LooScorer, Score, corrected_score, score
-from .search import Search, Settings
+from .search import Search
+from .settings import Settings
 from .walk import Branch
 
 # %% ../../nbs/projection/13_validation.ipynb #516de9b5
@@ -49,7 +50,7 @@ class Validation(Protocol):
     def diagnostics(self) -> list[Diagnostic]:
         "What has gone wrong so far."
 
-# %% ../../nbs/projection/13_validation.ipynb #0abf5f30
+# %% ../../nbs/projection/13_validation.ipynb #67095eb7
 MAX_FOLDS = 1000
 
 
@@ -68,37 +69,37 @@ class LeaveOneOut:
         self.scheme = f"by leaving out {f'all {rows}' if folds == rows else f'{folds} sampled'} rows in turn"
         self._left_out = np.sort(np.random.default_rng(settings.seed).choice(rows, folds, replace=False))
         self._geometry = Geometry(reference)
-        self._scorer = LooScorer(self._geometry)
-        self._search = Search(self._geometry, settings, self._scorer.log_weights[self._left_out])
+        self.scorer = LooScorer(self._geometry)
+        self.search = Search(self._geometry, settings, self.scorer.log_weights[self._left_out])
 
     def given(self, terms: Sequence[int]) -> Step:
         "A submodel that was not searched for, and so needs no validation."
-        fit = self._search.fit(terms)
+        fit = self.search.fit(terms)
         return Step(
-            tuple(terms), self._geometry.draws(fit), score(self.reference_elpd, self._scorer.difference(fit))
+            tuple(terms), self._geometry.draws(fit), score(self.reference_elpd, self.scorer.difference(fit))
         )
 
     def searched(self) -> Iterator[Step]:
         "The search's submodels, each scored as the folds' own submodels of that size predict."
-        return map(self._step, self._search.branches())
+        return map(self._step, self.search.branches())
 
     def diagnostics(self) -> list[Diagnostic]:
         "The iteration limits that the search has met."
-        return self._search.diagnostics()
+        return self.search.diagnostics()
 
     def _step(self, branches: list[Branch]) -> Step:
         full_data = branches[0].fit
-        difference = self._scorer.difference(full_data)
+        difference = self.scorer.difference(full_data)
         validated = difference[self._left_out]
         holders = np.zeros(len(self._geometry.design.terms))
         for branch in branches:
             positions = branch.folds[branch.folds > 0] - 1  # Fold 0 leaves out no row
             holders[list(branch.fit.span.terms)] += len(positions)
             if branch.fit is not full_data:
-                validated[positions] = self._scorer.difference(branch.fit, self._left_out[positions])
+                validated[positions] = self.scorer.difference(branch.fit, self._left_out[positions])
         return Step(
             full_data.span.terms,
-            self._geometry.draws(self._search.solver.polish(full_data)),
+            self._geometry.draws(self.search.solver.polish(full_data)),
             corrected_score(self.reference_elpd, difference, self._left_out, validated),
             shares=holders / len(self._left_out) if len(self._left_out) else None,
         )

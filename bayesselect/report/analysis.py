@@ -29,10 +29,10 @@ from .reference import Averaging, Selection, project_table
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-# %% ../../nbs/report/07_analysis.ipynb #b05dee92
+# %% ../../nbs/report/07_analysis.ipynb #04d168d9
 _GUIDE = (
     "Rank is the order in which a forward search added the variables, and folds is how often the same search, with "
-    "one row left out, selected each. A dip in the elpd marks a near tie for that rank. "
+    "a fifth of the rows left out, selected each. "
     "Probability and log10_bf say whether the variable has an effect at all. Importance is the "
     "out-of-sample log score lost per row when it is shuffled. None of this shows cause."
 )
