@@ -26,7 +26,7 @@ from .lifetimes import log_mean, log_mean_slope
 from .quadrature import KERNELS, Kernel, normalise
 from .tails import Bounds, check_has_tails, log_between, pick_from_each
 
-# %% ../../nbs/families/09d_truncated.ipynb #5039a708
+# %% ../../nbs/families/09d_truncated.ipynb #84846880
 _UNBOUNDED = 1e300  # Stands for infinity in a target, whose averages must be finite
 _HALVINGS = 64  # Enough to close any bracket of floating-point numbers
 
@@ -42,7 +42,7 @@ class Truncated(Family):
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "name", f"truncated {self.base.name}")
-        for fact in "links", "support", "aux_names":
+        for fact in "links", "safe_link", "support", "aux_names":
             object.__setattr__(self, fact, getattr(self.base, fact))
 
     @property
