@@ -24,7 +24,7 @@ from .portable import Portable
 from ..core.checks import Array, as_numbers, check_table, level_codes
 from ..families.tails import Bounds
 
-# %% ../../nbs/adapters/07_formula_responses.ipynb #a6f91bff
+# %% ../../nbs/adapters/07_formula_responses.ipynb #db3216b1
 type Expression = LazyCall | LazyOperator | LazyValue | LazyVariable
 
 _WITH_TRIALS = ("p", "prop", "proportion")  # As in p(successes, trials)
@@ -92,6 +92,10 @@ class FormulaResponse:
         return Bounds(self._bound(given.get("lb"), data, -np.inf), self._bound(given.get("ub"), data, np.inf))
 
     def _bound(self, expression: Expression | None, data: Table, unbounded: float) -> Array:
+        if isinstance(expression, LazyVariable) and expression.name in self.training:  # It may hold infinity
+            frame = as_frame(data)
+            check_table(frame, [expression.name])
+            return frame[expression.name].to_numpy(float)
         values = None if expression is None else self._in_new_rows(expression, data)
         if values is None or all(value is None for value in values):
             return np.full(len(as_frame(data)), unbounded)

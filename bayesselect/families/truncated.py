@@ -116,7 +116,11 @@ class Truncated(Family):
             high = np.where(short, high, middle)
         return np.maximum(high.round() if self.support.discrete else high, start)
 
-# %% ../../nbs/families/09d_truncated.ipynb #d0524a37
+# %% ../../nbs/families/09d_truncated.ipynb #6bcb1204
+_DEEPEST = 100  # The fall in log Z at which the penalty begins
+_STIFFNESS = 1e-5
+
+
 class _TruncatedNormal(Truncated):
     def mean(self, eta: Array, aux: Array) -> Array:
         if not isinstance(self.base, LogNormal):
@@ -142,20 +146,21 @@ class _TruncatedNormal(Truncated):
         return [edges[0], second, 2 * edges[0] + edges[2], 3 * second + edges[3]]
 
     def _describe(self, eta: Array, aux: Array) -> Target:
-        first, second, *_ = self._moments(eta, aux, self.log_mass(eta, aux))
+        log_mass = self.log_mass(eta, aux)
+        first, second, *_ = self._moments(eta, aux, log_mass)
         sigma = np.exp(aux[0])
         mean = self.base.mean(eta, aux) + sigma * first
-        return mean, mean**2 + sigma**2 * (second - first**2)
+        return mean, mean**2 + sigma**2 * (second - first**2), log_mass
 
     def _expand(self, eta: Array, aux: Array, target: Target) -> Expansion:
-        mean, mean_square = target
+        mean, mean_square, reference_log_mass = target
         log_mass = self.log_mass(eta, aux)
         first, second, third, fourth = self._moments(eta, aux, log_mass)
         sigma = np.exp(aux[0])
         slope = (1 if self.link_name == "identity" else self.link.slope(eta[0])) / sigma
         error = (mean - self.base.mean(eta, aux)) / sigma
         square = error**2 + (mean_square - mean**2) / sigma**2
-        return Expansion(
+        local = Expansion(
             loss=aux[0] + square / 2 + log_mass,
             score=[slope * (first - error), second - square],
             curvature={
@@ -164,6 +169,18 @@ class _TruncatedNormal(Truncated):
                 (1, 1): np.maximum(fourth - second**2, LEAST_SPREAD),
             },
         )
+        excess = reference_log_mass - log_mass - _DEEPEST
+        return _penalised(local, excess, [-slope * first, 1 - second]) if (excess > 0).any() else local
+
+
+def _penalised(local: Expansion, excess: Array, slopes: list[Array]) -> Expansion:
+    "With a quadratic penalty where `excess`, which has these derivatives, is positive."
+    stiffness = np.where(excess > 0, _STIFFNESS, 0)
+    return Expansion(
+        local.loss + stiffness * excess**2 / 2,
+        [score + stiffness * excess * slope for score, slope in zip(local.score, slopes)],
+        {(a, b): values + stiffness * slopes[a] * slopes[b] for (a, b), values in local.curvature.items()},
+    )
 
 
 class _TruncatedPoisson(Truncated):
