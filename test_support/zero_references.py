@@ -42,7 +42,9 @@ def simulate(name, rows=500, terms=15, trials=20, intercept=None, seed=0):
     if intercept is None:
         intercept = -0.5 if family.link_name == "logit" else 1.2
     eta = intercept + sum(effect * data[column].to_numpy() for column, effect in TRUE_EFFECTS.items())
-    data["n"] = rng.integers(trials - trials // 5, trials + trials // 5 + 1, rows) if family.takes_trials else 1
+    data["n"] = (
+        rng.integers(trials - trials // 5, trials + trials // 5 + 1, rows) if family.takes_trials else 1
+    )
     data["y"] = family.sample(rng, eta[None, None], true_aux(name), data.n.to_numpy(float))[0]
     return formula, data
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['BetaBinomial']
 
-# %% ../../nbs/families/07a_beta_binomial.ipynb #ce9adc76
+# %% ../../nbs/families/07a_beta_binomial.ipynb #3a76632e
 from functools import cache, lru_cache
 from typing import NamedTuple
 
@@ -14,7 +14,8 @@ from scipy import linalg, special
 
 from ..core.checks import Array
 from .binary import Binomial
-from .interface import COUNTS, WIDE_SD, Expansion, Family, Guess, Target
+from .blockwise import Blockwise
+from .interface import COUNTS, WIDE_SD, Expansion, Guess, Target
 from .positive_counts import trials_from
 from .rising import RisingRule, expected_rising, log_rising, shape_curvature
 
@@ -92,8 +93,8 @@ class _Law(NamedTuple):
         points, weights = _panels(first, last, trials, float(np.exp(self.log_kappa.max())))
         return points, weights * np.exp(self.log_mass(points, trials))
 
-# %% ../../nbs/families/07a_beta_binomial.ipynb #73f0eb21
-_TOLERANCE = 1e-4  # For the worst count; a distribution's errors are far smaller
+# %% ../../nbs/families/07a_beta_binomial.ipynb #93f0eb44
+_TOLERANCE = 4e-5  # For the worst count; a distribution's errors are far smaller
 _OBSERVED_TOLERANCE = 1e-10
 
 
@@ -131,10 +132,10 @@ def _expected_moments(law: _Law, trials: Array) -> _Moments:
         sums[..., row] = masses @ weights_at(tuple(points), count) / masses.sum(axis=1, keepdims=True)
 
     shares = trials / trials.sum()
-    of_successes, of_failures = np.split(sums[:, 1:], 2, axis=1)
+    of_successes, of_failures = map(np.ascontiguousarray, np.split(sums[:, 1:], 2, axis=1))
     of_trials = _of_trials(rule, trials, shares if law.log_kappa.shape[1] == 1 else None)
     return _Moments(
-        mu=sums[:, 0],
+        mu=sums[:, 0].copy(),
         shares=np.broadcast_to(shares, (draws, rows)),
         nodes=np.broadcast_to(rule.nodes, (draws, len(rule.nodes))),
         of_successes=of_successes,
@@ -142,12 +143,12 @@ def _expected_moments(law: _Law, trials: Array) -> _Moments:
         of_trials=np.broadcast_to(of_trials, (draws, *of_trials.shape)),
     )
 
-# %% ../../nbs/families/07a_beta_binomial.ipynb #a4f471ff
+# %% ../../nbs/families/07a_beta_binomial.ipynb #aa2ec827
 _LEAST_CURVATURE = 0.25
 _FIRST_KAPPA = 10.0
 
 
-class BetaBinomial(Family):
+class BetaBinomial(Blockwise):
     "Successes in a known number of trials, with the concentration `kappa`. Its mean is that of one trial."
 
     name = "beta_binomial"
@@ -193,7 +194,7 @@ class BetaBinomial(Family):
         guess = Binomial(self.link_name).guess(y, weights, offset)
         return guess._replace(aux=np.log([_FIRST_KAPPA]), aux_sd=WIDE_SD)
 
-    def expand(self, eta: Array, aux: Array, target: Target) -> Expansion:
+    def expand_block(self, eta: Array, aux: Array, target: Target) -> Expansion:
         mu, shares, nodes, of_successes, of_failures, of_trials = target
         log_p, log_q = self.link.log_tails(eta[0])
         log_slope = self.link.log_slope(eta[0])

@@ -5,7 +5,9 @@
 # %% auto #0
 __all__ = ['TINY', 'log_rising', 'RisingRule', 'Rising', 'expected_rising', 'shape_curvature']
 
-# %% ../../nbs/families/05a_rising.ipynb #5dabfeb3
+# %% ../../nbs/families/05a_rising.ipynb #012c65e1
+from collections.abc import Callable
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -76,7 +78,7 @@ class RisingRule:
         distinct, which = np.unique(y, return_inverse=True)
         return self.weigh(log_rising(distinct, self.shapes[:, None]))[:, which]
 
-# %% ../../nbs/families/05a_rising.ipynb #b4d72bf5
+# %% ../../nbs/families/05a_rising.ipynb #ecf6bddd
 class Rising(NamedTuple):
     "G with its first two derivatives in log a."
 
@@ -84,7 +86,30 @@ class Rising(NamedTuple):
     slope: Array
     bend: Array
 
+# %% ../../nbs/families/05a_rising.ipynb #a91a8717
+def _add_terms(nodes: Array, weights: Array, shape: Array, logs: Array) -> Array:
+    "G and its derivatives, as (3, draws, rows). `logs` holds the logs of a, and of a plus each node."
+    draws, rows = shape.shape
+    sums = np.zeros((3, draws, rows))
+    for draw in range(draws):
+        for k in range(nodes.shape[1]):
+            node = nodes[draw % len(nodes), k]
+            by_row = weights[draw % len(weights), k]
+            for row in range(rows):
+                fraction = node / (node + shape[draw, row])
+                sums[0, draw, row] += by_row[row] * (logs[k + 1, draw, row] - logs[0, draw, row])
+                sums[1, draw, row] -= by_row[row] * fraction
+                sums[2, draw, row] += by_row[row] * fraction * (1 - fraction)
+    return sums
 
+
+@cache
+def _compiled_add_terms() -> Callable[[Array, Array, Array, Array], Array]:
+    from bayesselect.core.compiled import kernel  # Slow to load
+
+    return kernel(_add_terms, error_model="numpy")
+
+# %% ../../nbs/families/05a_rising.ipynb #8d4fc097
 def expected_rising(
     nodes: Array,  # (draws, nodes)
     weights: Array,  # (draws, nodes, rows), or one column for the average over the rows
@@ -93,13 +118,13 @@ def expected_rising(
     "G at these shapes."
     if weights.shape[-1] < shape.shape[-1]:
         raise NotImplementedError("A shape parameter can vary by row only if its target's does.")
-    ratios = nodes[..., None] / shape[:, None]
-    totals = 1 + ratios
-    value = np.einsum("...kr,...kr->...r", weights, np.log(totals))
-    ratios /= totals
-    slope = -np.einsum("...kr,...kr->...r", weights, ratios)
-    ratios /= totals
-    return Rising(value, slope, np.einsum("...kr,...kr->...r", weights, ratios))
+    shape = np.broadcast_to(shape, np.broadcast_shapes(shape.shape, weights[:, 0].shape))
+    logs = np.empty((1 + nodes.shape[1], *shape.shape))
+    logs[0] = shape
+    np.add(nodes.T[..., None], shape, out=logs[1:])
+    np.log(logs, out=logs)  # NumPy's logarithm is several times quicker than numba's
+    parts = (np.require(values, requirements="CW") for values in (nodes, weights, shape, logs))
+    return Rising(*_compiled_add_terms()(*parts))
 
 # %% ../../nbs/families/05a_rising.ipynb #71fc5e5e
 TINY = 1e-300  # Added to a divisor that is zero only where its numerator is

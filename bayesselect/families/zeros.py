@@ -6,7 +6,7 @@
 __all__ = ['ExtraZeros', 'ZeroInflated', 'ZeroInflatedPoisson', 'ZeroInflatedNegativeBinomial', 'ZeroInflatedBinomial',
            'CountHurdle', 'HurdlePoisson', 'HurdleNegativeBinomial', 'AmountHurdle', 'HurdleGamma', 'HurdleLogNormal']
 
-# %% ../../nbs/families/05c_zeros.ipynb #c6257c5d
+# %% ../../nbs/families/05c_zeros.ipynb #0b58d968
 from typing import ClassVar
 
 import numpy as np
@@ -14,6 +14,7 @@ from scipy import special
 
 from ..core.checks import Array
 from .binary import Bernoulli, Binomial
+from .blockwise import Blockwise
 from .continuous import LogNormal
 from .counts import NegativeBinomial, Poisson
 from .interface import COUNTS, LEAST_SPREAD, Expansion, Family, Guess, Support, Target
@@ -120,8 +121,8 @@ def _inflate(fit: PositiveFit, logit_psi: Array, positive: Array) -> Expansion:
         curvature[pair] += own
     return Expansion(loss, [*score, pull * rest], curvature)
 
-# %% ../../nbs/families/05c_zeros.ipynb #a88456da
-class ZeroInflated(ExtraZeros):
+# %% ../../nbs/families/05c_zeros.ipynb #39f9fd81
+class ZeroInflated(ExtraZeros, Blockwise):
     "A count from the base family with the probability `psi`, and otherwise zero."
 
     part_kind: ClassVar[type[PositivePoisson | PositiveBinomial]]
@@ -139,7 +140,7 @@ class ZeroInflated(ExtraZeros):
     def observed(self, y: Array, trials: Array, weights: Array, classes: int | None = None) -> Target:
         return np.sign(y)[None], *self.part_kind(self.base).observed(y, trials, weights)
 
-    def expand(self, eta: Array, aux: Array, target: Target) -> Expansion:
+    def expand_block(self, eta: Array, aux: Array, target: Target) -> Expansion:
         fit = self.part_kind(self.base).expand(eta, aux[:-1], target[0], target[1:])
         return _inflate(fit, aux[-1], target[0])
 
@@ -169,7 +170,7 @@ class ZeroInflatedNegativeBinomial(ZeroInflated):
     base_kind = NegativeBinomial
     part_kind = PositiveNegativeBinomial
 
-# %% ../../nbs/families/05c_zeros.ipynb #13420092
+# %% ../../nbs/families/05c_zeros.ipynb #a0f66e5a
 class ZeroInflatedBinomial(ZeroInflated):
     "Successes in a known number of trials, with extra zeros. Its mean is that of one trial."
 
@@ -185,9 +186,9 @@ class ZeroInflatedBinomial(ZeroInflated):
         of_base = Binomial(self.link_name).cdf(y, eta, aux[:-1], trials)
         return self._cdf_from(of_base, y, eta, aux, np.atleast_1d(trials))
 
-    def expand(self, eta: Array, aux: Array, target: Target) -> Expansion:
+    def expand_block(self, eta: Array, aux: Array, target: Target) -> Expansion:
         per_trial = 1 / np.maximum(target[-1], 1)
-        return _scaled(super().expand(eta, aux, target), per_trial)
+        return _scaled(super().expand_block(eta, aux, target), per_trial)
 
 # %% ../../nbs/families/05c_zeros.ipynb #18450ef7
 def _scaled(local: Expansion, factor: Array) -> Expansion:
@@ -207,8 +208,8 @@ def _with_hurdle(local: Expansion, logit_psi: Array, positive: Array) -> Expansi
         {**local.curvature, (last, last): hurdle.curvature[0, 0]},
     )
 
-# %% ../../nbs/families/05c_zeros.ipynb #3b09c322
-class CountHurdle(ExtraZeros):
+# %% ../../nbs/families/05c_zeros.ipynb #2b8b0e00
+class CountHurdle(ExtraZeros, Blockwise):
     "A count above zero with the probability `psi`, and otherwise zero."
 
     part_kind: ClassVar[type[PositivePoisson]]
@@ -224,7 +225,7 @@ class CountHurdle(ExtraZeros):
     def observed(self, y: Array, trials: Array, weights: Array, classes: int | None = None) -> Target:
         return np.sign(y)[None], *self.part_kind(self.base).observed(y, trials, weights)
 
-    def expand(self, eta: Array, aux: Array, target: Target) -> Expansion:
+    def expand_block(self, eta: Array, aux: Array, target: Target) -> Expansion:
         fit = self.part_kind(self.base).expand(eta, aux[:-1], target[0], target[1:])
         return _with_hurdle(fit.local, aux[-1], target[0])
 
