@@ -86,7 +86,7 @@ class Rising(NamedTuple):
     slope: Array
     bend: Array
 
-# %% ../../nbs/families/05a_rising.ipynb #a91a8717
+# %% ../../nbs/families/05a_rising.ipynb #c0da0faf
 def _add_terms(nodes: Array, weights: Array, shape: Array, logs: Array) -> Array:
     "G and its derivatives, as (3, draws, rows). `logs` holds the logs of a, and of a plus each node."
     draws, rows = shape.shape
@@ -107,9 +107,9 @@ def _add_terms(nodes: Array, weights: Array, shape: Array, logs: Array) -> Array
 def _compiled_add_terms() -> Callable[[Array, Array, Array, Array], Array]:
     from bayesselect.core.compiled import kernel  # Slow to load
 
-    return kernel(_add_terms, error_model="numpy")
+    return kernel(error_model="numpy")(_add_terms)
 
-# %% ../../nbs/families/05a_rising.ipynb #8d4fc097
+# %% ../../nbs/families/05a_rising.ipynb #1b8d1a92
 def expected_rising(
     nodes: Array,  # (draws, nodes)
     weights: Array,  # (draws, nodes, rows), or one column for the average over the rows
@@ -123,7 +123,7 @@ def expected_rising(
     logs[0] = shape
     np.add(nodes.T[..., None], shape, out=logs[1:])
     np.log(logs, out=logs)  # NumPy's logarithm is several times quicker than numba's
-    parts = (np.require(values, requirements="CW") for values in (nodes, weights, shape, logs))
+    parts = (np.require(values, requirements=("C", "W")) for values in (nodes, weights, shape, logs))
     return Rising(*_compiled_add_terms()(*parts))
 
 # %% ../../nbs/families/05a_rising.ipynb #71fc5e5e
