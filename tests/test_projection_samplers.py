@@ -37,6 +37,7 @@ def table(rows=90):
     data["n"] = rng.poisson(3, rows)
     data["yes"] = rng.integers(2, size=rows)
     data["k"] = pd.Categorical(rng.choice(list("uvw"), rows), ordered=True)
+    data["status"] = rng.choice(["none", "left", "right"], rows)
     return data
 
 
@@ -97,7 +98,6 @@ OTHER_PRIORS = {
 slow = pytest.mark.slow
 MODELS = [
     ("y ~ x + f + (x|g)", {}),
-    ("k ~ x + f + (1|g)", {"family": "categorical"}),
     ("y ~ x + (1|g)", {"priors": BY_PRECISION, "noncentered": False}),
     *(
         pytest.param(*case, marks=slow)
@@ -105,6 +105,7 @@ MODELS = [
             ("y ~ x + z", {"priors": OTHER_PRIORS}),
             ("y ~ x + (f|g)", {"noncentered": False}),
             ("y ~ 0 + f + x", {}),
+            ("k ~ x + f + (1|g)", {"family": "categorical"}),
             ("y ~ x*f", {"center_predictors": False}),
             ("weighted(y, w) ~ x + (1|g)", {}),
             ("y ~ bs(x, df=4) + offset(z)", {"family": "t"}),
@@ -113,6 +114,15 @@ MODELS = [
             ("share ~ x", {"family": "beta"}),
             ("n ~ x", {"family": "negativebinomial"}),
             ("weighted(n, w) ~ x", {"family": "poisson"}),
+            ("n ~ x", {"family": "zero_inflated_poisson"}),
+            ("n ~ x", {"family": "hurdle_negativebinomial"}),
+            ("I(positive * yes) ~ x", {"family": "hurdle_gamma", "link": "log"}),
+            ("p(n, 20) ~ x", {"family": "beta_binomial"}),
+            (bmb.Formula("y ~ x + (1|g)", "sigma ~ z"), {}),
+            (bmb.Formula("n ~ x", "psi ~ z + f"), {"family": "zero_inflated_poisson"}),
+            ("censored(positive, status) ~ x", {"family": "weibull", "link": "log"}),
+            ("censored(positive, status) ~ x", {"family": "gamma", "link": "log"}),
+            ("truncated(positive, lb=0.05, ub=9) ~ x", {}),
             ("yes ~ x", {"family": "bernoulli", "link": "probit"}),
             ("p(n, 20) ~ x", {"family": "binomial", "link": "cloglog"}),
         ]
