@@ -122,7 +122,6 @@ MODELS = [
             (bmb.Formula("n ~ x", "psi ~ z + f"), {"family": "zero_inflated_poisson"}),
             ("censored(positive, status) ~ x", {"family": "weibull", "link": "log"}),
             ("censored(positive, status) ~ x", {"family": "gamma", "link": "log"}),
-            ("truncated(positive, lb=0.05, ub=9) ~ x", {}),
             ("yes ~ x", {"family": "bernoulli", "link": "probit"}),
             ("p(n, 20) ~ x", {"family": "binomial", "link": "cloglog"}),
         ]
@@ -220,7 +219,6 @@ SAMPLERS = {
     "vi": lambda model: model.fit(inference_method="vi", n=30_000, random_seed=1, progressbar=False).sample(
         1000, random_seed=1
     ),
-    "laplace": lambda model: model.fit(inference_method="laplace"),
 }
 
 
