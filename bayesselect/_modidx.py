@@ -2536,6 +2536,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                                     'bayesselect/families/distributional.py'),
                                                      'bayesselect.families.distributional.Distributional.split': ( 'families/distributional.html#distributional.split',
                                                                                                                    'bayesselect/families/distributional.py'),
+                                                     'bayesselect.families.distributional.Distributional.survival': ( 'families/distributional.html#distributional.survival',
+                                                                                                                      'bayesselect/families/distributional.py'),
                                                      'bayesselect.families.distributional.Distributional.target': ( 'families/distributional.html#distributional.target',
                                                                                                                     'bayesselect/families/distributional.py'),
                                                      'bayesselect.families.distributional.Distributional.typical': ( 'families/distributional.html#distributional.typical',

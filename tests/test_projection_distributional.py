@@ -112,6 +112,7 @@ def submodel(ppi, terms):
     return ppi[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", FAMILIES)
 def test_the_density_is_bambis(family):
     model, idata = fitted(family, "a + f + offset(t)", "z + f")
@@ -173,7 +174,7 @@ def test_a_smaller_projection_matches_a_general_minimiser(family):
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-@pytest.mark.parametrize("method", ["forward", "l1"])
+@pytest.mark.parametrize("method", ["forward", "stepwise", pytest.param("l1", marks=pytest.mark.slow)])
 def test_the_true_terms_are_selected(family, method):
     ppi = selection(family)
     ppi.project(method, early_stop=4, progressbar=False)
@@ -300,6 +301,29 @@ def test_group_effects_stay_in_the_main_formula():
     unseen = model.eta_at(data.head().assign(g="new"))
     assert_array_equal(unseen[1], known[1])
     assert (unseen[0].std(axis=0) > 0.5).all()
+
+
+def test_steps_do_not_jump_across_the_minimum_while_the_mean_lacks_a_term():
+    ppi = selection("gaussian")
+    submodel(ppi, ["b", "sigma_a", "sigma_z"])
+    assert "newton_limit" not in [found.code for found in ppi.diagnostics()]
+
+
+def test_a_truncated_response_with_a_modelled_deviation():
+    data = simulated().query("y > 0")
+    model = bmb.Model(
+        bmb.Formula("truncated(y, 0) ~ a + b + c + z", "sigma ~ a + c + z"), data, auto_scale=False
+    )
+    reference = read_draws(model, fitted("gaussian")[1])
+    mean, log_sigma = reference.eta()
+    law = stats.truncnorm(-mean / np.exp(log_sigma), np.inf, mean, np.exp(log_sigma))
+    assert_allclose(reference.log_density_at(data, "y"), law.logpdf(data.y))
+    assert_allclose(
+        reference.mean_at(data)[0, 0], stats.truncnorm(*(np.ravel(v)[0] for v in law.args)).mean()
+    )
+    ppi = ProjectionPredictive.from_reference(reference, progressbar=False)
+    ppi.project(early_stop=3, validate_search=False, progressbar=False)
+    assert set(ppi[3].term_names) == {"a", "b", "sigma_z"}
 
 
 def test_k_fold_scores_are_those_of_the_refits():

@@ -266,11 +266,11 @@ def test_draws_of_another_model(formula, change, reason):
     ("formula", "family", "name"),
     [
         ("y ~ x1", "laplace", "laplace"),
-        ("k ~ x1", "zero_inflated_poisson", "zero_inflated_poisson"),
-        ("k ~ x1", "hurdle_poisson", "hurdle_poisson"),
-        ("censored(y, status) ~ x1", "gaussian", "censored"),
+        ("y ~ x1", "vonmises", "vonmises"),
+        ("I(k + 1) ~ x1", "wald", "wald"),
+        ("censored(k, status) ~ x1", "zero_inflated_poisson", "censored.*zero_inflated_poisson"),
         (bmb.Formula("y ~ x1", "sigma ~ offset(x2)"), "gaussian", "offset.*'sigma'"),
-        ("truncated(y, lb=-99) ~ x1", "gaussian", "truncated"),
+        ("truncated(k, ub=99) ~ x1", "hurdle_poisson", "truncated.*hurdle_poisson"),
     ],
 )
 def test_other_models_are_refused_by_name(formula, family, name):

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['is_bambi', 'parent_of', 'further_formulas', 'Aliased', 'public_name', 'family_of']
 
-# %% ../../nbs/adapters/10_bambi_models.ipynb #a44c206f
+# %% ../../nbs/adapters/10_bambi_models.ipynb #f528f312
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Protocol, TypeGuard
 
@@ -15,6 +15,7 @@ from ..core.checks import listing
 from ..families.distributional import Distributional
 from ..families.interface import Family
 from ..families.registry import FAMILIES
+from ..families.truncated import truncate
 
 if TYPE_CHECKING:
     from bambi import Model
@@ -77,7 +78,7 @@ def _unsupported_parts(model: "Model") -> Iterator[str]:
     if parent.hsgp_terms:
         yield f"The HSGP term {listing(parent.hsgp_terms)}"
 
-# %% ../../nbs/adapters/10_bambi_models.ipynb #96ea6e1b
+# %% ../../nbs/adapters/10_bambi_models.ipynb #e69c2478
 def family_of(model: "Model") -> Family:
     "The model's family, or an error that names what is not supported."
     parent_of(model)
@@ -85,7 +86,9 @@ def family_of(model: "Model") -> Family:
     built_in = type(model.family).__module__.startswith("bambi.families.univariate")
     if name not in FAMILIES or not built_in:
         kind = "custom family" if name in FAMILIES else "family"
-        raise NotImplementedError(f"The {kind} {name!r} is not supported. Use {listing(FAMILIES, 20)}.")
+        raise NotImplementedError(
+            f"The {kind} {name!r} is not supported. Use {listing(FAMILIES, len(FAMILIES))}."
+        )
     link = model.family.link[model.family.likelihood.parent].name
     unsupported = [] if link in FAMILIES[name].links else [f"The link {link!r}"]
     unsupported += _unsupported_parts(model)
@@ -93,5 +96,7 @@ def family_of(model: "Model") -> Family:
     if unsupported:
         raise NotImplementedError(f"{unsupported[0]} is not supported. Refit the model without it.")
     family = FAMILIES[name](link)
+    if model.response_term.is_truncated or model.response_term.is_constrained:
+        family = truncate(family)
     modelled = tuple(further_formulas(model))
     return Distributional(family, modelled) if modelled else family

@@ -32,7 +32,7 @@ def _with_true_curvature(local: Expansion, predictor: int, nudged: Expansion) ->
             curvature[first, second] = values * np.sqrt(np.fmin(used / given, 1))
     return local._replace(curvature=curvature)
 
-# %% ../../nbs/families/10a_distributional.ipynb #c4eda248
+# %% ../../nbs/families/10a_distributional.ipynb #3edfe358
 _VALID_VALUE = 0.5  # Of a scale, a shape or a probability alike
 
 
@@ -88,6 +88,9 @@ class Distributional(Family):
 
     def cdf(self, y: Array, eta: Array, aux: Array) -> Array:
         return self.base.cdf(y, *self.split(eta, aux))
+
+    def survival(self, times: Array, eta: Array, aux: Array) -> Array:
+        return self.base.survival(times, *self.split(eta, aux))
 
     def sample(self, rng: np.random.Generator, eta: Array, aux: Array, trials: Array) -> Array:
         return self.base.sample(rng, *self.split(eta, aux), trials)

@@ -21,7 +21,7 @@ from .draws import Draws, evenly_spaced
 from .labels import Labels
 from .response import Response, ResponseReader, Rows, Table
 
-# %% ../../nbs/model/05_reference.ipynb #64946e00
+# %% ../../nbs/model/05_reference.ipynb #4f48f890
 type Refit = Callable[[Array, int, int], Reference]
 
 ALL_ROWS = slice(None)
@@ -130,7 +130,7 @@ class Reference:
 
     def mean_at(self, data: Table) -> Array:
         "The response's mean in new rows, as (draws, rows), or each class's probability, on one more axis."
-        return self.family.expected(self.eta_at(data), self.draws.aux)
+        return self.response.family_at(self.family, data).expected(self.eta_at(data), self.draws.aux)
 
     def trials_at(self, data: Table) -> Array:
         "The number of trials in new rows."
@@ -138,10 +138,7 @@ class Reference:
 
     def log_density_at(self, data: Table, target: Hashable) -> Array:
         "The log density of the response in new rows, as (draws, rows)."
-        if self.response.event is not None:
-            raise ValueError(f"The censoring of {self.response.name!r} cannot be read from new rows.")
-        y = self._reader.values(data, target)
-        return self.family.log_density(y, self.eta_at(data), self.draws.aux, self.trials_at(data))
+        return self.response.at(data, target).log_density(self.family, self.eta_at(data), self.draws.aux)
 
     @property
     def _reader(self) -> ResponseReader:
