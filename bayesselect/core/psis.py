@@ -5,23 +5,25 @@
 # %% auto #0
 __all__ = ['MAX_PARETO_K', 'log_sum_exp', 'Pareto', 'fit_pareto', 'Smoothed', 'psis', 'pareto_limit']
 
-# %% ../../nbs/core/05_psis.ipynb #d6ffe3f8
+# %% ../../nbs/core/05_psis.ipynb #d253c113
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import exprel
 
 from .checks import Array
+from .compiled import kernel
 
 # %% ../../nbs/core/05_psis.ipynb #837f6247
 _LOWEST_SHIFT = -1e300  # Finite, so that a row of -inf sums to -inf
 
-# %% ../../nbs/core/05_psis.ipynb #cc2097b6
+# %% ../../nbs/core/05_psis.ipynb #8157aefe
 def log_sum_exp(values: Array) -> Array:
     "The log of the sum of exponentials along the last axis, with less overhead than SciPy's."
     top = np.maximum(values.max(axis=-1, keepdims=True), _LOWEST_SHIFT)
+    shifted = values - top
     with np.errstate(divide="ignore"):
-        return np.log(np.exp(values - top).sum(axis=-1)) + top[..., 0]
+        return np.log(np.exp(shifted, out=shifted).sum(axis=-1)) + top[..., 0]
 
 # %% ../../nbs/core/05_psis.ipynb #5dcf04b8
 class Pareto(NamedTuple):
@@ -49,21 +51,46 @@ def _theta_grid(excess: Array) -> Array:
     quartile = excess[:, [int(count / 4 - 0.5)]]
     return 1 / largest + (1 - np.sqrt(points / (np.arange(points) + 0.5))) / (3 * quartile)
 
-# %% ../../nbs/core/05_psis.ipynb #db5a8432
+# %% ../../nbs/core/05_psis.ipynb #59959646
+_MAX_LOG_PRODUCT = 600.0
+
+
+@kernel(error_model="numpy")
+def _best_shapes(grid: Array, excess: Array) -> Array:
+    "The mean of log(1 - theta x) for each candidate, as (rows, points). Both arrays must rise along a row."
+    rows, points = grid.shape
+    count = excess.shape[1]
+    shapes = np.zeros((rows, points))
+    products = np.ones(points)
+    for row in range(rows):
+        largest = excess[row, -1]
+        widest = max(np.log1p(-grid[row, 0] * largest), -np.log1p(-grid[row, -1] * largest))
+        at_once = int(_MAX_LOG_PRODUCT / widest) if 0 < widest < _MAX_LOG_PRODUCT else 1
+        for start in range(0, count, at_once):
+            for position in range(start, min(start + at_once, count)):
+                x = excess[row, position]
+                for point in range(points):
+                    products[point] *= 1 - grid[row, point] * x
+            for point in range(points):
+                shapes[row, point] += np.log(products[point]) / count
+                products[point] = 1
+    return shapes
+
+# %% ../../nbs/core/05_psis.ipynb #3c37d06e
 def fit_pareto(
     excess: Array,  # (rows, values), each row sorted upwards
 ) -> Pareto:
     "The generalised Pareto distribution of each row."
     count = excess.shape[1]
     grid = _theta_grid(excess)
-    shapes = np.log1p(-grid[:, :, None] * excess[:, None, :]).mean(axis=2)
+    shapes = _best_shapes(grid, excess)
     profile = count * (np.log(-grid / shapes) - shapes - 1)
     theta = (grid * np.exp(profile - log_sum_exp(profile)[:, None])).sum(axis=1)
     shape = np.log1p(-theta[:, None] * excess).mean(axis=1)
     shrunk = (count * shape + _PRIOR_OBSERVATIONS * _PRIOR_SHAPE) / (count + _PRIOR_OBSERVATIONS)
     return Pareto(shrunk, -shape / theta)
 
-# %% ../../nbs/core/05_psis.ipynb #c94b39c7
+# %% ../../nbs/core/05_psis.ipynb #eca216a1
 _LEAST_TAIL = 5  # Fewer weights give no fit
 _LEVEL_TAIL = 0.5  # A tail is level if it starts above this share of its largest weight
 
@@ -72,19 +99,20 @@ def _smooth_tail(log_weights: Array, tail: int) -> Array:
     "Smooth each row in place, and return its Pareto k. A row's largest log weight must be 0."
     rows = np.arange(len(log_weights))[:, None]
     top = np.argpartition(log_weights, -tail - 1, axis=1)[:, -tail - 1 :]
-    top = top[rows, np.argsort(log_weights[rows, top], axis=1)]
-    largest = np.exp(log_weights[rows, top])
+    top = top + rows * log_weights.shape[1]  # Flat positions are quicker to look up
+    top = top.take(np.argsort(log_weights.take(top), axis=1) + rows * (tail + 1))
+    largest = np.exp(log_weights.take(top))
     cutoff = largest[:, :1]
     with np.errstate(all="ignore"):
         pareto = fit_pareto(largest[:, 1:] - cutoff)
         smoothed = cutoff + pareto.quantiles((np.arange(tail) + 0.5) / tail)
     fitted = np.isfinite(pareto.shape)
-    log_weights[rows[fitted], top[fitted, 1:]] = np.log(np.minimum(smoothed[fitted], 1))
+    log_weights.put(top[fitted, 1:], np.log(np.minimum(smoothed[fitted], 1)))
     # Ties defeat the fit. A tied tail that is also level is bounded, the safest case of all.
     tied_k = np.where(cutoff[:, 0] > _LEVEL_TAIL, 0.0, np.inf)
     return np.where(fitted, pareto.shape, tied_k)
 
-# %% ../../nbs/core/05_psis.ipynb #f85289fb
+# %% ../../nbs/core/05_psis.ipynb #9fbc50d6
 class Smoothed(NamedTuple):
     "Importance weights with their diagnostic."
 
@@ -97,10 +125,11 @@ def psis(
 ) -> Smoothed:
     "Normalised, smoothed log weights and each row's Pareto k."
     rows, draws = log_ratios.shape
-    log_weights = np.ascontiguousarray(log_ratios - log_ratios.max(axis=1, keepdims=True))
+    log_weights = np.ascontiguousarray(log_ratios - log_ratios.max(axis=1, keepdims=True), float)
     tail = int(min(draws / 5, 3 * draws**0.5))
     pareto_k = _smooth_tail(log_weights, tail) if tail >= _LEAST_TAIL else np.full(rows, np.inf)
-    return Smoothed(log_weights - log_sum_exp(log_weights)[:, None], pareto_k)
+    log_weights -= log_sum_exp(log_weights)[:, None]
+    return Smoothed(log_weights, pareto_k)
 
 # %% ../../nbs/core/05_psis.ipynb #b859aed3
 MAX_PARETO_K = 0.7

@@ -5,13 +5,13 @@
 # %% auto #0
 __all__ = ['Binomial', 'Bernoulli']
 
-# %% ../../nbs/families/04_binary.ipynb #fdb42a77
+# %% ../../nbs/families/04_binary.ipynb #32154104
 import numpy as np
 from scipy import special
 
 from ..core.checks import Array
 from .interface import COUNTS, Expansion, Family, Support, Target
-from .links import Link
+from .links import MAX_LOG_ODDS, Link
 
 # %% ../../nbs/families/04_binary.ipynb #444b4b52
 def _expand_any_link(link: Link, eta: Array, mu: Array) -> Expansion:
@@ -28,13 +28,10 @@ def _expand_any_link(link: Link, eta: Array, mu: Array) -> Expansion:
         curvature={(0, 0): np.abs(curvature)},  # Rounding can leave it negative in the far tails
     )
 
-# %% ../../nbs/families/04_binary.ipynb #dce943df
-_MAX_LOG_ODDS = 700  # The exponential overflows soon after
-
-
+# %% ../../nbs/families/04_binary.ipynb #8725ad9f
 def _expand_logit(eta: Array, mu: Array) -> Expansion:
     "The cross-entropy and its derivatives under the logit link."
-    odds = np.exp(np.minimum(eta, _MAX_LOG_ODDS))
+    odds = np.exp(np.minimum(eta, MAX_LOG_ODDS))
     total = 1 + odds
     p = odds / total
     return Expansion(np.maximum(np.log(total), eta) - mu * eta, [p - mu], {(0, 0): p / total})

@@ -5,13 +5,14 @@
 # %% auto #0
 __all__ = ['Beta']
 
-# %% ../../nbs/families/07_proportions.ipynb #05fcff63
+# %% ../../nbs/families/07_proportions.ipynb #147668e1
 import numpy as np
 from scipy import special
 
 from ..core.checks import Array
 from ..core.compiled import kernel
 from .interface import LEAST_SPREAD, WIDE_SD, Expansion, Family, Guess, Support, Target
+from .links import Tails
 
 # %% ../../nbs/families/07_proportions.ipynb #8507709a
 _SHIFT = 6
@@ -37,6 +38,24 @@ def _stirling(x: float, log_z: float) -> tuple[float, float, float, float]:
     digamma = log_z - r / 2 - s * series - first
     series = 1 / 6 - s * (1 / 30 - s * (1 / 42 - s * (1 / 30 - s * (5 / 66))))
     return log_gamma, product, digamma, r + s / 2 + r * s * series + (first * first - second)
+
+# %% ../../nbs/families/07_proportions.ipynb #3b20f7c7
+@kernel(error_model="numpy", fastmath={"contract"})
+def _shifted_log_gammas(x: Array, logs: Array) -> tuple[Array, Array]:
+    "The first two of those, for flat arrays."
+    log_gammas = np.empty(len(x))
+    ratios = np.empty(len(x))
+    for index in range(len(x)):
+        log_gammas[index], ratios[index], _, _ = _stirling(x[index], logs[index])
+    return log_gammas, ratios
+
+
+def log_gamma(x: Array) -> Array:
+    "For positive values, to eleven digits."
+    flat = np.ravel(x)
+    shifted, ratios = _shifted_log_gammas(flat, np.log(flat + _SHIFT))
+    shifted -= np.log(ratios, out=ratios)
+    return shifted.reshape(x.shape)
 
 # %% ../../nbs/families/07_proportions.ipynb #46291422
 @kernel(error_model="numpy", fastmath={"contract"})
@@ -71,7 +90,15 @@ def _expand_rows(
             out[6, draw, row] = a * a * trigamma_a + b * b * trigamma_b
     return out
 
-# %% ../../nbs/families/07_proportions.ipynb #eb111545
+# %% ../../nbs/families/07_proportions.ipynb #c9005010
+def _shapes_of(tails: Tails, kappa: Array) -> Array:
+    "a and b, as (2, draws, rows)."
+    shapes = np.empty((2, *np.broadcast_shapes(tails.below.shape, kappa.shape)))
+    np.multiply(tails.below, kappa, out=shapes[0])
+    np.multiply(tails.above, kappa, out=shapes[1])
+    return shapes
+
+# %% ../../nbs/families/07_proportions.ipynb #f927dd01
 class Beta(Family):
     "A proportion with the concentration `kappa`."
 
@@ -82,14 +109,12 @@ class Beta(Family):
     exact_curvature = False
 
     def _shapes(self, eta: Array, aux: Array) -> Array:
-        if self.link_name != "logit":
-            return np.exp(np.array(self.link.log_tails(eta[0])) + aux[0])
-        odds = np.exp(eta[0])
-        return np.exp(aux[0]) / (1 + np.array([1 / odds, odds]))
+        return _shapes_of(self.link.tails(eta[0]), np.exp(aux[0]))
 
     def log_density(self, y: Array, eta: Array, aux: Array, trials: Array) -> Array:
         a, b = self._shapes(eta, aux)
-        return (a - 1) * np.log(y) + (b - 1) * np.log1p(-y) - special.betaln(a, b)
+        log_beta = log_gamma(a) + log_gamma(b) - special.gammaln(np.exp(aux[0]))
+        return (a - 1) * np.log(y) + (b - 1) * np.log1p(-y) - log_beta
 
     def cdf(self, y: Array, eta: Array, aux: Array) -> Array:
         a, b = self._shapes(eta, aux)
@@ -115,10 +140,9 @@ class Beta(Family):
         draws, rows = np.broadcast_shapes(eta.shape[1:], aux[0].shape, target[0].shape)
         eta = np.broadcast_to(eta, (1, draws, rows))
         kappa = np.exp(aux[0])
-        shapes = self._shapes(eta, aux)
-        slopes = (
-            shapes[0] * shapes[1] / kappa if self.link_name == "logit" else kappa * self.link.slope(eta[0])
-        )
+        tails = self.link.tails(eta[0])
+        shapes = _shapes_of(tails, kappa)
+        slopes = kappa * tails.slope
         logs = shapes + _SHIFT
         moments = np.array([np.broadcast_to(values, (len(values), rows)) for values in target])
         parts = shapes, np.log(logs, out=logs), slopes, moments
