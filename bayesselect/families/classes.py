@@ -5,9 +5,8 @@
 # %% auto #0
 __all__ = ['Classes', 'Categorical', 'Cumulative']
 
-# %% ../../nbs/families/08_classes.ipynb #5acb486b
+# %% ../../nbs/families/08_classes.ipynb #613c2cdc
 from dataclasses import replace
-from itertools import combinations_with_replacement
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from ..core.checks import Array
 from .cuts import LEAST_PROBABILITY, ObservedClasses, expand_observed
 from .interface import COUNTS, WIDE_SD, Expansion, Family, Guess, Target
 from .links import Logit
+from .ordered import class_probabilities, expand_expected
 
 # %% ../../nbs/families/08_classes.ipynb #886ba685
 def _class_totals(y: Array, weights: Array) -> Array:
@@ -84,18 +84,13 @@ class Categorical(Classes):
             curvature.update({(a, b): negated * p[b] for b in range(a + 1, len(p))})
         return Expansion(loss, [fitted - wanted for fitted, wanted in zip(p, target[1:])], curvature)
 
-# %% ../../nbs/families/08_classes.ipynb #f4f90bef
+# %% ../../nbs/families/08_classes.ipynb #25849dbd
 def _cuts(eta: Array, aux: Array) -> Array:
     "Each threshold less the linear predictor, as (thresholds, draws, rows)."
     gaps = np.concatenate([np.zeros((1, *aux.shape[1:])), np.exp(aux)])
     return np.cumsum(gaps, axis=0) - eta[0]
 
-
-def _sums_from_top(values: Array) -> Array:
-    "Each entry along the first axis plus all that follow it."
-    return np.cumsum(values[::-1], axis=0)[::-1]
-
-# %% ../../nbs/families/08_classes.ipynb #7d791604
+# %% ../../nbs/families/08_classes.ipynb #b3250f0d
 class Cumulative(Classes):
     "Ordered classes."
 
@@ -120,10 +115,8 @@ class Cumulative(Classes):
         return [_cuts(intercept.reshape(1, -1, 1), aux)[..., 0].T]
 
     def probabilities(self, eta: Array, aux: Array) -> Array:
-        below, above = np.exp(self.link.log_tails(_cuts(eta, aux)))
-        # Subtract the smaller tails, which have not rounded to 1.
-        between = np.where(below[:-1] < 0.5, below[1:] - below[:-1], above[:-1] - above[1:])
-        return np.maximum(np.concatenate([below[:1], between, above[-1:]]), LEAST_PROBABILITY)
+        tails = self.link.tails(_cuts(eta, aux))
+        return class_probabilities(np.ascontiguousarray(tails.below), np.ascontiguousarray(tails.above))
 
     def observed(self, y: Array, trials: Array, weights: Array, classes: int | None = None) -> Target:
         codes = y.astype(np.int64)
@@ -133,20 +126,4 @@ class Cumulative(Classes):
     def expand(self, eta: Array, aux: Array, target: Target) -> Expansion:
         if np.issubdtype(target[0].dtype, np.integer):
             return expand_observed(self.link, eta, aux, ObservedClasses(*target))
-        p = self.probabilities(eta, aux)
-        wanted = np.array(target)
-        density = self.link.slope(_cuts(eta, aux))
-        rise = density / p[:-1]  # Of the log probability of the class below each cut
-        fall = density / p[1:]  # Of that of the class above it
-        edge = np.zeros_like(density[:1])
-        coupling = np.concatenate([edge, -fall[:-1] * density[1:], edge])  # Of each cut with the one before
-        scores = _sums_from_top(fall * wanted[1:] - rise * wanted[:-1])
-        information = _sums_from_top(density * (rise + fall) + coupling[:-1] + coupling[1:])
-        rates = [-1.0, *np.exp(aux)]  # How fast each parameter moves its cuts
-
-        curvature = {}
-        for a, b in combinations_with_replacement(range(len(rates)), 2):
-            shared = information[b] - coupling[b] if a == b else information[b]
-            curvature[a, b] = rates[a] * rates[b] * shared
-        loss = -(wanted * np.log(p)).sum(axis=0)
-        return Expansion(loss, [rate * score for rate, score in zip(rates, scores)], curvature)
+        return expand_expected(self.link.tails(_cuts(eta, aux)), aux, target)

@@ -5,9 +5,7 @@
 # %% auto #0
 __all__ = ['Gaussian', 'LogNormal', 'StudentT']
 
-# %% ../../nbs/families/03_continuous.ipynb #8e639a0e
-from typing import NamedTuple
-
+# %% ../../nbs/families/03_continuous.ipynb #dab7b68a
 import numpy as np
 from scipy import special
 
@@ -23,8 +21,9 @@ from bayesselect.families.interface import (
     Target,
     in_every_row,
 )
+from .heavy_tails import expectations, t_quantiles
 
-# %% ../../nbs/families/03_continuous.ipynb #5c58a62d
+# %% ../../nbs/families/03_continuous.ipynb #255ed6c0
 class Gaussian(Family):
     "Normal errors with the deviation `sigma`."
 
@@ -44,8 +43,11 @@ class Gaussian(Family):
 
     def log_density(self, y: Array, eta: Array, aux: Array, trials: Array) -> Array:
         log_sigma = aux[0]
-        residual = (y - self.mean(eta, aux)) * np.exp(-log_sigma)
-        return -0.5 * residual**2 - (log_sigma + 0.5 * np.log(2 * np.pi))
+        density = (y - self.mean(eta, aux)) * np.exp(-log_sigma)
+        density *= density
+        density *= -0.5
+        density -= log_sigma + 0.5 * np.log(2 * np.pi)
+        return density
 
     def cdf(self, y: Array, eta: Array, aux: Array) -> Array:
         return special.ndtr((y - self.mean(eta, aux)) * np.exp(-aux[0]))
@@ -105,31 +107,6 @@ class LogNormal(Gaussian):
     def sample(self, rng: np.random.Generator, eta: Array, aux: Array, trials: Array) -> Array:
         return np.exp(super().sample(rng, eta, aux, trials))
 
-# %% ../../nbs/families/03_continuous.ipynb #9a45a38f
-_NORMAL_SCORES = np.arange(-14, 15) * 0.4
-_MASSES = np.exp(-(_NORMAL_SCORES**2) / 2) / np.exp(-(_NORMAL_SCORES**2) / 2).sum()
-
-
-class _Expectations(NamedTuple):
-    "Averages over the scaled residual r."
-
-    log_kernel: Array  # Of log(1 + r²)
-    weight: Array  # Of 1 / (1 + r²)
-    weighted_residual: Array  # Of r / (1 + r²)
-
-
-def _integrate(error: Array, scale: Array, quantiles: Array) -> _Expectations:
-    "The expectations when r is `error`, as (draws, rows), plus `scale` times noise with these quantiles."
-    log_kernel, weight, weighted_residual = np.zeros((3, *error.shape))
-    for mass, quantile in zip(_MASSES, np.moveaxis(quantiles, -1, 0)):
-        residual = error + scale * quantile
-        kernel = 1 + residual * residual
-        share = mass / kernel
-        log_kernel += mass * np.log(kernel)
-        weight += share
-        weighted_residual += share * residual
-    return _Expectations(log_kernel, weight, weighted_residual)
-
 # %% ../../nbs/families/03_continuous.ipynb #f7964f9e
 def _penalty(nu: Array) -> Array:
     "Its first and second derivatives in log nu are 3 and 9 times itself."
@@ -169,7 +146,7 @@ def _observed_aux_curvature(
         (2, 2): np.maximum(on_nu, shared**2 / on_sigma) + 9 * _penalty(nu),
     }
 
-# %% ../../nbs/families/03_continuous.ipynb #4a360311
+# %% ../../nbs/families/03_continuous.ipynb #eba619d5
 class StudentT(Family):
     "Errors with the scale `sigma` and `nu` degrees of freedom."
 
@@ -200,10 +177,7 @@ class StudentT(Family):
 
     def target(self, eta: Array, aux: Array, weights: Array) -> Target:
         sigma, nu = map(np.exp, aux)
-        # Upper quantiles come from lower ones by symmetry, since probabilities near 1 lose digits.
-        lower = special.stdtrit(nu[..., None], special.ndtr(_NORMAL_SCORES[_NORMAL_SCORES < 0]))
-        quantiles = np.concatenate([lower, np.zeros_like(nu)[..., None], -lower[..., ::-1]], axis=-1)
-        return self.mean(eta, aux), sigma, quantiles
+        return self.mean(eta, aux), sigma, t_quantiles(nu)
 
     def observed(self, y: Array, trials: Array, weights: Array, classes: int | None = None) -> Target:
         return y[None], weights[None] / weights.sum()
@@ -225,14 +199,14 @@ class StudentT(Family):
             return self._expand_observed(eta, aux, y, shares[0])
         location, scale, quantiles = target
         sigma, nu = map(np.exp, aux)
-        slope = self.link.slope(eta[0])
+        slope = 1 if self.link_name == "identity" else self.link.slope(eta[0])
         unit = sigma * np.sqrt(nu)
-        average = _integrate((location - self.mean(eta, aux)) / unit, scale / unit, quantiles)
+        average = expectations((location - self.mean(eta, aux)) / unit, scale / unit, quantiles)
 
         return Expansion(
             loss=(nu + 1) / 2 * average.log_kernel + _normaliser(sigma, nu),
             score=[
-                -(nu + 1) * average.weighted_residual * slope / unit,
+                average.weighted_residual * (-(nu + 1) / unit * slope),
                 *_aux_scores(nu, average.log_kernel, average.weight),
             ],
             curvature={

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Poisson', 'NegativeBinomial']
 
-# %% ../../nbs/families/05_counts.ipynb #b579ee0a
+# %% ../../nbs/families/05_counts.ipynb #8501089b
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ import numpy as np
 from scipy import special
 
 from ..core.checks import Array
+from ..core.compiled import kernel
 from .interface import COUNTS, WIDE_SD, Expansion, Family, Guess, Target
 
 # %% ../../nbs/families/05_counts.ipynb #c37a17e1
@@ -41,34 +42,44 @@ class Poisson(Family):
             return Expansion(mean - mu * eta[0], [mean - mu], {(0, 0): mean})
         return Expansion(mean - mu * np.log(mean), [1 - mu / mean], {(0, 0): mu / mean**2})
 
-# %% ../../nbs/families/05_counts.ipynb #6944f1d0
+# %% ../../nbs/families/05_counts.ipynb #13c0861a
 _SPACING = 0.5
 _GRID = np.exp(np.arange(-30, 9, _SPACING))
 
 
-def _average_h(
-    mu: Array,  # (draws, rows)
-    log_transform: Callable[[float], Array],  # From t to the log of E exp(-ty), as (draws, rows)
-    weights: Array,
+_U, _U_AT = np.unique(-np.expm1(-_GRID), return_inverse=True)  # Large t all give 1
+_SERIES_TERMS = 9
+_SERIES_RATIO = 0.03  # The series is used where each term is below this share of the one before
+_MAX_EXPONENT = 700.0  # Smaller exponentials count for nothing, and are slow to compute
+
+
+def _h(
+    mean: Array,  # Of a negative binomial, as (draws, rows)
+    alpha: Array,
+    pool: Callable[[Array], Array],  # Averages over the rows, or keeps them
 ) -> Array:
-    "H on the grid, averaged over the rows, as (draws, 1, points)."
-    shares = weights / weights.sum()
-    ratios = [np.expm1(log_transform(t)) @ shares / -np.expm1(-t) for t in _GRID]
-    return ((mu @ shares)[:, None] + np.transpose(ratios))[:, None]
-
-
-def _each_h(mu: Array, log_transform: Callable[[float], Array]) -> Array:
-    "H on the grid, as (draws, rows, points)."
-    h = np.empty((*mu.shape, len(_GRID)))
-    for point, t in enumerate(_GRID):
-        h[..., point] = mu - np.expm1(log_transform(t)) / np.expm1(-t)
-    return h
+    "H on the grid, as (draws, 1 or rows, points)."
+    pooled_mean = pool(mean)
+    h = np.zeros((*pooled_mean.shape, len(_U)))
+    small = np.count_nonzero(_U * (mean / np.minimum(alpha, 1)).max() < _SERIES_RATIO)
+    moment = -mean
+    for k in range(2, 2 + _SERIES_TERMS if small else 0):
+        moment *= mean
+        moment *= -(1 + (k - 1) / alpha) / k
+        h[..., :small] += pool(moment)[..., None] * _U[:small] ** (k - 1)
+    odds = mean / alpha
+    log_transform = np.empty_like(odds)  # The log of E exp(-ty)
+    for point in range(small, len(_U)):
+        np.log1p(np.multiply(odds, _U[point], out=log_transform), out=log_transform)
+        log_transform *= -alpha
+        h[..., point] = pooled_mean + pool(np.expm1(log_transform, out=log_transform)) / _U[point]
+    return h.take(_U_AT, axis=-1)
 
 
 def _integrals(h: Array, alpha: Array) -> list[Array]:
     "The integral, and the same with the further factors (alpha t) and (alpha t)² that its derivatives need."
-    terms = h * np.exp(-alpha[..., None] * _GRID)
-    return [_SPACING * alpha**power * (terms @ _GRID**power) for power in range(3)]
+    terms = h * np.exp(np.maximum(-alpha[..., None] * _GRID, -_MAX_EXPONENT))
+    return [_SPACING * alpha**power * np.vecdot(terms, _GRID**power) for power in range(3)]
 
 # %% ../../nbs/families/05_counts.ipynb #876052ac
 _SUMMED = 32
@@ -118,7 +129,60 @@ def _sums(counts: _ObservedCounts, alpha: Array) -> list[Array]:
     bend += fractions * (1 - fractions) @ exceeding
     return [total, -slope, bend - slope]
 
-# %% ../../nbs/families/05_counts.ipynb #b1f623d7
+# %% ../../nbs/families/05_counts.ipynb #b2d99f44
+@kernel(error_model="numpy")
+def _expand_rows(
+    mean: Array,  # (draws, rows), like the next two
+    log_mean: Array,
+    minus_log_p: Array,  # log(1 + mean / alpha)
+    mu: Array,  # (draws or 1, rows)
+    alphas: Array,  # (draws,)
+    integrals: Array,  # (3, draws)
+) -> Array:
+    "The loss, its scores in the log mean and log alpha, and the curvature in each."
+    draws, rows = mean.shape
+    out = np.empty((5, draws, rows))
+    for draw in range(draws):
+        alpha = alphas[draw]
+        integral, first, second = integrals[0, draw], integrals[1, draw], integrals[2, draw]
+        wanted = mu[draw % len(mu)]
+        for row in range(rows):
+            inverse = 1 / (alpha + mean[draw, row])
+            p = alpha * inverse
+            q = mean[draw, row] * inverse
+            total = alpha + wanted[row]
+            shared = alpha * minus_log_p[draw, row] + first
+            loss = total * minus_log_p[draw, row] - wanted[row] * log_mean[draw, row] - integral
+            score = p * (mean[draw, row] - wanted[row])
+            out[0, draw, row] = loss
+            out[1, draw, row] = score
+            out[2, draw, row] = shared - total * q
+            out[3, draw, row] = total * q * p
+            out[4, draw, row] = shared - second - 2 * alpha * q + total * q * p
+    return out
+
+
+def _expand_any_shape(mean: Array, log_mean: Array, mu: Array, alpha: Array, integrals: list[Array]) -> Array:
+    "The same for arrays that broadcast. A row that has its own alpha goes in as a draw of one row."
+    shape = np.broadcast_shapes(mean.shape, mu.shape, alpha.shape)
+    by_row = alpha.shape[-1] > 1
+    width = 1 if by_row else shape[1]
+
+    def laid_out(values: Array, draws: int = shape[0]) -> Array:
+        if values.shape != (draws, shape[1]):
+            values = np.broadcast_to(values, (draws, shape[1])).copy()
+        return np.ascontiguousarray(values).reshape(-1, width)
+
+    constants = np.empty((4, shape[0], alpha.shape[-1]))
+    for slot, values in zip(constants, [alpha, *integrals]):
+        slot[:] = values
+    constants = constants.reshape(4, -1)
+    odds = mean / alpha
+    parts = map(laid_out, (mean, log_mean, np.log1p(odds, out=odds)))
+    wanted = laid_out(mu, shape[0] if by_row else len(mu))
+    return _expand_rows(*parts, wanted, constants[0], constants[1:]).reshape(-1, *shape)
+
+# %% ../../nbs/families/05_counts.ipynb #f6550675
 class NegativeBinomial(Family):
     "Counts with the variance mu + mu² / alpha."
 
@@ -134,8 +198,10 @@ class NegativeBinomial(Family):
         # The gamma function is slow, and counts repeat.
         counts, which = np.unique(y, return_inverse=True) if alpha.shape[-1] == 1 else (y, slice(None))
         log_ways = special.gammaln(counts + alpha) - special.gammaln(alpha) - special.gammaln(counts + 1)
-        odds = mean / alpha
-        return log_ways[..., which] + y * np.log(odds) - (alpha + y) * np.log1p(odds)
+        log_mean = eta[0] if self.link_name == "log" else np.log(mean)
+        density = (log_ways - counts * aux[0])[..., which] - (alpha + y) * np.log1p(mean / alpha)
+        density += y * log_mean
+        return density
 
     def cdf(self, y: Array, eta: Array, aux: Array) -> Array:
         alpha = np.exp(aux[0])
@@ -148,13 +214,10 @@ class NegativeBinomial(Family):
     def target(self, eta: Array, aux: Array, weights: Array) -> Target:
         mean = self.mean(eta, aux)
         alpha = np.exp(aux[0])
-
-        def log_transform(t: float) -> Array:
-            return -alpha * np.log1p(mean * (-np.expm1(-t) / alpha))
-
         if alpha.shape[-1] > 1:
-            return mean, _each_h(mean, log_transform)
-        return mean, _average_h(mean, log_transform, weights)
+            return mean, _h(mean, alpha, lambda values: values)
+        shares = weights / weights.sum()
+        return mean, _h(mean, alpha, lambda values: (values @ shares)[:, None])
 
     def observed(self, y: Array, trials: Array, weights: Array, classes: int | None = None) -> Target:
         return _tabulate(y, weights)
@@ -163,44 +226,27 @@ class NegativeBinomial(Family):
         return super().guess(y, weights, offset)._replace(aux=np.ones(1), aux_sd=WIDE_SD)
 
     def expand(self, eta: Array, aux: Array, target: Target) -> Expansion:
-        mu = target[0]
-        mean = self.mean(eta, aux)
         alpha = np.exp(aux[0])
-        log_mean = eta[0] if self.link_name == "log" else np.log(mean)
-
-        odds = mean / alpha
-        p = 1 / (1 + odds)
-        q = odds * p
-        minus_log_p = np.log1p(odds)
-        total = alpha + mu
-        pull = total * q
-        information = pull * p  # On the log mean
-        loss = total * minus_log_p - mu * log_mean
-        score = p * (mean - mu)
-        curvature = information
-        if self.link_name != "log":
-            slope = self.link.slope(eta[0]) / mean  # Of the log mean
-            score = slope * score
-            curvature = slope**2 * information
-
         by_row = alpha.shape[-1] > 1
         observed = len(target) == len(_ObservedCounts._fields)
         if by_row and (observed or target[1].shape[1] == 1):
             raise NotImplementedError(
                 "A negative binomial's alpha can vary by row only if its target's does."
             )
+        integrals = _sums(_ObservedCounts(*target), alpha) if observed else _integrals(target[1], alpha)
+        mean = self.mean(eta, aux)
+        log_mean = eta[0] if self.link_name == "log" else np.log(mean)
+        loss, score, alpha_score, curvature, on_alpha = _expand_any_shape(
+            mean, log_mean, target[0], alpha, integrals
+        )
+        if self.link_name != "log":
+            slope = self.link.slope(eta[0]) / mean  # Of the log mean
+            score *= slope
+            curvature *= slope**2
         if observed:
-            counts = _ObservedCounts(*target)
-            integral, first, second = _sums(counts, alpha)
-            minus_log_p, pull, q, information = (
-                part @ counts.shares.T for part in (minus_log_p, pull, q, information)
-            )
-        else:
-            integral, first, second = _integrals(target[1], alpha)
-        shared = alpha * minus_log_p + first
-        on_alpha = shared - second - 2 * alpha * q + information
+            shares = _ObservedCounts(*target).shares.T
+            alpha_score = np.broadcast_to(alpha_score @ shares, score.shape)
+            on_alpha = on_alpha @ shares
         return Expansion(
-            loss=loss - integral,
-            score=[score, np.broadcast_to(shared - pull, score.shape)],
-            curvature={(0, 0): curvature, (1, 1): np.abs(on_alpha) if by_row else on_alpha},
+            loss, [score, alpha_score], {(0, 0): curvature, (1, 1): np.abs(on_alpha) if by_row else on_alpha}
         )
