@@ -39,7 +39,7 @@ def class_probabilities(
                 p[cut + 1, draw, row] = np.maximum(between, LEAST_PROBABILITY)
     return p
 
-# %% ../../nbs/families/08b_ordered.ipynb #ed8cd448
+# %% ../../nbs/families/08b_ordered.ipynb #ab748eee
 @kernel(error_model="numpy")
 def _sums_from_top(p: Array, density: Array, wanted: Array, rates: Array) -> tuple[Array, Array, Array]:
     "Each parameter's score, its information, and what it shares with an earlier parameter whose rate is 1."
@@ -47,24 +47,32 @@ def _sums_from_top(p: Array, density: Array, wanted: Array, rates: Array) -> tup
     scores = np.empty((cuts, draws, rows))
     own = np.empty((cuts, draws, rows))
     shared = np.empty((cuts, draws, rows))
+    rise = np.empty(rows)  # Of the log probability of the class below the cut
+    fall = np.empty(rows)  # Of that of the class above it
     for draw in range(draws):
         score = np.zeros(rows)
         information = np.zeros(rows)  # Of the cuts so far, with their coupling to the next one down
-        coupling = np.zeros(rows)
+
         for cut in range(cuts - 1, -1, -1):
             rate = rates[cut, draw]
-            lower = density[cut - 1, draw] if cut > 0 else np.zeros(rows)
+            # Loops that write one array each are done several rows at a time.
             for row in range(rows):
-                rise = density[cut, draw, row] / p[cut, draw, row]
-                fall = density[cut, draw, row] / p[cut + 1, draw, row]
-                score[row] += fall * wanted[cut + 1, draw, row] - rise * wanted[cut, draw, row]
-                information[row] += density[cut, draw, row] * (rise + fall) + coupling[row]
-                coupling[row] = -rise * lower[row]
+                rise[row] = density[cut, draw, row] / p[cut, draw, row]
+            for row in range(rows):
+                fall[row] = density[cut, draw, row] / p[cut + 1, draw, row]
+            for row in range(rows):
+                score[row] += fall[row] * wanted[cut + 1, draw, row] - rise[row] * wanted[cut, draw, row]
             for row in range(rows):
                 scores[cut, draw, row] = rate * score[row]
+            for row in range(rows):
+                information[row] += density[cut, draw, row] * (rise[row] + fall[row])
+            for row in range(rows):
                 own[cut, draw, row] = rate * rate * information[row]
-                information[row] += coupling[row]
-                shared[cut, draw, row] = rate * information[row]
+            lower = density[cut - 1, draw] if cut > 0 else np.zeros(rows)
+            for row in range(rows):
+                shared[cut, draw, row] = rate * (information[row] - rise[row] * lower[row])
+            for row in range(rows):
+                information[row] -= 2 * rise[row] * lower[row]
     return scores, own, shared
 
 # %% ../../nbs/families/08b_ordered.ipynb #060ac136
