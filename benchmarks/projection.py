@@ -113,7 +113,9 @@ def scale() -> None:
 
 def typical_values(family: Family, rows: int) -> np.ndarray:
     """Values in the family's support. Its guess for them gives the true intercepts and auxiliary parameters."""
-    values = np.array([0, 0, 1, 2, 3, 8] if family.support.discrete else [0, 0.15, 0.3, 0.45, 0.6, 0.85], float)
+    values = np.array(
+        [0, 0, 1, 2, 3, 8] if family.support.discrete else [0, 0.15, 0.3, 0.45, 0.6, 0.85], float
+    )
     if family.has_classes:
         values = np.minimum(values, 3)
     elif family.link_name == "cloglog":  # The mean must be below 1
