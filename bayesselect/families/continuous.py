@@ -10,6 +10,7 @@ import numpy as np
 from scipy import special
 
 from ..core.checks import Array
+from .heavy_tails import expectations, t_quantiles
 from bayesselect.families.interface import (
     LEAST_SPREAD,
     POSITIVE,
@@ -21,7 +22,6 @@ from bayesselect.families.interface import (
     Target,
     in_every_row,
 )
-from .heavy_tails import expectations, t_quantiles
 
 # %% ../../nbs/families/03_continuous.ipynb #255ed6c0
 class Gaussian(Family):
