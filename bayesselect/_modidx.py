@@ -3108,6 +3108,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                              'bayesselect/families/truncated.py'),
                                                 'bayesselect.families.truncated._penalised': ( 'families/truncated.html#_penalised',
                                                                                                'bayesselect/families/truncated.py'),
+                                                'bayesselect.families.truncated._with_shape_penalty': ( 'families/truncated.html#_with_shape_penalty',
+                                                                                                        'bayesselect/families/truncated.py'),
                                                 'bayesselect.families.truncated.truncate': ( 'families/truncated.html#truncate',
                                                                                              'bayesselect/families/truncated.py'),
                                                 'bayesselect.families.truncated.within': ( 'families/truncated.html#within',

@@ -323,3 +323,18 @@ def test_a_shape_with_its_own_formula_has_the_same_density_and_loss(kind):
     assert_allclose(
         loss, family.expand(eta + 0.1, aux + 0.1, response.expected_target(family, eta, aux)).loss
     )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["gaussian", "lognormal", "weibull", "gamma"])
+def test_a_search_recovers_from_a_submodel_that_has_no_finite_best_fit(name):
+    """Without terms, the response is more spread out above its bound than the family can be."""
+    reference = lifetime_reference(name, "truncated", rows=60, effects=(1.5, 0.0), draws=25)
+    coefs = np.tile([-0.5, 1.5, 0.01], (1, 25, 1))
+    response = replace(reference.response, bounds=Bounds(np.ones(60), np.full(60, np.inf)))
+    reference = replace(reference, draws=replace(reference.draws, coefs=coefs))
+    y = response.family_in(reference.family).mean(reference.eta(), reference.draws.aux)[0]
+    ppi = bs.ProjectionPredictive.from_reference(replace(reference, response=replace(response, y=y)))
+    ppi.project(validate_search=False, progressbar=False)
+    assert_allclose(first_draw(ppi[1])[:2], [-0.5, 1.5], atol=0.03)
+    assert not [found for found in ppi.diagnostics() if "converge" in str(found)]

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Truncated', 'truncate', 'within']
 
-# %% ../../nbs/families/09d_truncated.ipynb #22c71578
+# %% ../../nbs/families/09d_truncated.ipynb #ca3923f2
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import combinations_with_replacement
@@ -22,7 +22,7 @@ from .counts import Poisson
 from .distributional import Distributional
 from .interface import LEAST_SPREAD, Expansion, Family, Target
 from .intervals import halfway
-from .lifetimes import log_mean, log_mean_slope
+from .lifetimes import Weibull, log_mean, log_mean_slope
 from .quadrature import KERNELS, Kernel, normalise
 from .tails import Bounds, check_has_tails, log_between, pick_from_each
 
@@ -211,8 +211,17 @@ class _TruncatedPoisson(Truncated):
             loss, [slope * (mean - target[0])], {(0, 0): slope**2 * np.maximum(variance, LEAST_SPREAD)}
         )
 
-# %% ../../nbs/families/09d_truncated.ipynb #70924f54
+# %% ../../nbs/families/09d_truncated.ipynb #5ffebf30
 _BLOCK_CELLS = 2**11
+_LEAST_WEIBULL_SHAPE = 0.2
+_LEAST_SHAPE = 0.02
+
+
+def _with_shape_penalty(local: Expansion, shortfall: Array) -> Expansion:
+    "With a cubic penalty on the amount by which the log shape falls short."
+    excess = np.maximum(shortfall, 0)
+    curvature = local.curvature | {(1, 1): local.curvature[1, 1] + 2 * excess}
+    return Expansion(local.loss + excess**3 / 3, [local.score[0], local.score[1] - excess**2], curvature)
 
 
 def _average(masses: Array, values: Array) -> Array:
@@ -265,7 +274,11 @@ class _Integrated(Truncated):
         points, wanted = self._points(reference)
         density, scores = kernel.expand(points)
         score = [mean - _average(wanted, values) for mean, values in zip(means, scores)]
-        return Expansion(log_mass - _average(wanted, density), score, curvature)
+        local = Expansion(log_mass - _average(wanted, density), score, curvature)
+        if self.aux_names != ("alpha",):
+            return local
+        least = _LEAST_WEIBULL_SHAPE if isinstance(self.base, Weibull) else _LEAST_SHAPE
+        return _with_shape_penalty(local, np.minimum(reference.aux[0], 0) + np.log(least) - kernel.aux[0])
 
 
 class _TruncatedStudent(_Integrated):
