@@ -129,7 +129,7 @@ def _sums(counts: _ObservedCounts, alpha: Array) -> list[Array]:
     bend += fractions * (1 - fractions) @ exceeding
     return [total, -slope, bend - slope]
 
-# %% ../../nbs/families/05_counts.ipynb #b2d99f44
+# %% ../../nbs/families/05_counts.ipynb #3ea39261
 @kernel(error_model="numpy")
 def _expand_rows(
     mean: Array,  # (draws, rows), like the next two
@@ -176,11 +176,12 @@ def _expand_any_shape(mean: Array, log_mean: Array, mu: Array, alpha: Array, int
     constants = np.empty((4, shape[0], alpha.shape[-1]))
     for slot, values in zip(constants, [alpha, *integrals]):
         slot[:] = values
-    constants = constants.reshape(4, -1)
+    flat = constants.reshape(4, -1)
     odds = mean / alpha
-    parts = map(laid_out, (mean, log_mean, np.log1p(odds, out=odds)))
+    minus_log_p = laid_out(np.log1p(odds, out=odds))
     wanted = laid_out(mu, shape[0] if by_row else len(mu))
-    return _expand_rows(*parts, wanted, constants[0], constants[1:]).reshape(-1, *shape)
+    parts = _expand_rows(laid_out(mean), laid_out(log_mean), minus_log_p, wanted, flat[0], flat[1:])
+    return parts.reshape(-1, *shape)
 
 # %% ../../nbs/families/05_counts.ipynb #f6550675
 class NegativeBinomial(Family):
