@@ -17,7 +17,7 @@ from scipy import sparse
 from ..core.checks import Array
 from .response import Rows, Table
 
-# %% ../../nbs/model/02_design.ipynb #dc47af8d
+# %% ../../nbs/model/02_design.ipynb #e913a361
 @dataclass(frozen=True, eq=False)
 class Term:
     "Columns of the design that enter a model together."
@@ -28,6 +28,7 @@ class Term:
     number: int  # Its place among the terms of the full model
     grouping: str | None = None  # For a group effect, what its groups are
     parameter: str = "mu"  # The family's parameter whose linear predictor it enters
+    dropped: int = 0  # How many of a group effect's columns were left out to condense it for a search
 
     def is_parent_of(self, other: "Term") -> bool:
         "Whether `other` is this term times something more."

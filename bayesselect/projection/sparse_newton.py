@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['SparseProblem', 'descend_sparse']
 
-# %% ../../nbs/projection/08b_sparse_newton.ipynb #1c884fd4
+# %% ../../nbs/projection/08b_sparse_newton.ipynb #093a0c10
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -16,7 +16,8 @@ from scipy import sparse
 from ..core.checks import Array
 from ..families.interface import Expansion
 from ..model.newton import MAX_ITERATIONS, Solution
-from ..model.problem import Problem, Targets, pack
+from ..model.problem import Targets
+from .geometry import Geometry
 from bayesselect.projection.sparse_systems import (
     Elimination,
     GroupColumns,
@@ -25,72 +26,83 @@ from bayesselect.projection.sparse_systems import (
     solve_each,
 )
 
-# %% ../../nbs/projection/08b_sparse_newton.ipynb #d36939c0
+# %% ../../nbs/projection/08b_sparse_newton.ipynb #3e8b3cce
 class SparseProblem:
-    "A `Problem` on common columns, with group terms added to each of its predictors."
+    "The loss on a `basis` of a geometry of common columns, with group terms added to the main formula."
 
-    def __init__(self, common: Problem, terms: Sequence[GroupColumns]) -> None:
-        self.common = common
-        rows, self._common_width = common.X.shape
-        self._Z = sparse.hstack([sparse.csr_array((rows, 0)), *(term.Z for term in terms)], format="csr")
-        self._width = self._common_width + self._Z.shape[1]
-        self._elimination = Elimination.of(terms, self._common_width, common.predictors, common.aux_count)
-        self._is_effect = self._elimination.groups > 0
+    def __init__(self, geometry: Geometry, basis: Array, terms: Sequence[GroupColumns]) -> None:
+        self.common = common = geometry.problem(basis)
+        self.common_size = common.predictors * basis.shape[1] + common.aux_count
+        self._moves = geometry.moves(basis).transpose(0, 2, 1)
+        self._eta_count = len(geometry.reference.draws.coefs)
+        self._Z = sparse.hstack(
+            [sparse.csr_array((len(common.X), 0)), *(term.Z for term in terms)], format="csr"
+        )
+        self._elimination = Elimination.of(terms, self.common_size, common.predictors)
 
     def unpack(self, theta: Array) -> tuple[Array, Array, Array]:
-        "The common coefficients, the effects and the auxiliary parameters, with the fits on their second axis."
-        predictors = self.common.predictors
-        end = predictors * self._width
-        coefs = theta[:, :end].reshape(len(theta), predictors, self._width).transpose(1, 0, 2)
-        return coefs[..., : self._common_width], coefs[..., self._common_width :], theta[:, end:].T[..., None]
+        "The common coefficients, the auxiliary parameters and the effects, with the fits on their second axis."
+        effects = theta[:, self.common_size :].reshape(len(theta), self.common.predictors, self._Z.shape[1])
+        return *self.common.unpack(theta[:, : self.common_size]), effects.transpose(1, 0, 2)
 
     def expand(self, theta: Array, targets: Targets) -> tuple[Expansion, Array]:
         "Each fit's loss with its derivatives by row, and its gradient."
-        coefs, effects, aux = self.unpack(theta)
-        problem = replace(self.common, offset=self.common.offset + self._by_row(effects))
-        local = problem.expand(pack(coefs, aux), Targets(targets.moments))
-        moves = theta * self._is_effect
+        common, effects = np.hsplit(theta, [self.common_size])
+        offset = np.zeros((self._eta_count, len(theta), len(self.common.X))) + self.common.offset
+        self._add_effects(offset, self.unpack(theta)[2])
+        local = replace(self.common, offset=offset).expand(common, Targets(targets.moments))
         if targets.group_effects is not None:
-            moves[:, self._is_effect] -= targets.group_effects.reshape(len(theta), -1)
+            effects = effects - targets.group_effects.reshape(effects.shape)
         with np.errstate(all="ignore"):
-            gradient = self._by_parameter(local.score) + moves
-        return local._replace(loss=local.loss + (moves**2).sum(axis=1) / 2), gradient
+            gradient = self._by_parameter(local.score, effects)
+        return local._replace(loss=local.loss + (effects**2).sum(axis=1) / 2), gradient
 
     def hessian_times(self, local: Expansion, direction: Array) -> Array:
         "Each fit's Hessian times its row of `direction`."
-        coefs, effects, aux = self.unpack(direction)
-        moves = [*(coefs @ self.common.X.T + self._by_row(effects)), *aux]
-        changes = [local.curvature[a, a] * move for a, move in enumerate(moves)]
-        for (a, b), curvature in local.curvature.items():
-            if a != b:
-                changes[a] += curvature * moves[b]
-                changes[b] += curvature * moves[a]
-        return self._by_parameter(changes) + direction * self._is_effect
+        coefs, aux, effects = self.unpack(direction)
+        eta = coefs @ self._moves
+        self._add_effects(eta, effects)
+        return self._by_parameter(_changes_of_score(local, [*eta, *aux]), direction[:, self.common_size :])
 
     def preconditioner(self, local: Expansion) -> LinearMap:
         "Nearly the inverse of the first fit's Hessian."
-        X = sparse.hstack([sparse.csr_array(self.common.X), self._Z], format="csr")
-        ones = sparse.csr_array(np.ones((X.shape[0], 1)))
-        designs = [X] * self.common.predictors + [ones] * self.common.aux_count
-        blocks = np.full((len(designs), len(designs)), None)
-        for (a, b), curvature in local.curvature.items():
-            blocks[a, b] = designs[a].T @ (sparse.diags_array(curvature[0]) @ designs[b])
-            blocks[b, a] = blocks[a, b].T
-        hessian = sparse.block_array(blocks) + sparse.diags_array(self._is_effect.astype(float))
-        return preconditioner(hessian, self._elimination)
+        first = local._replace(curvature={pair: values[:1] for pair, values in local.curvature.items()})
+        common, crossed = np.hsplit(self.hessian_times(first, self._common_axes()), [self.common_size])
+        blocks = np.full((self.common.predictors,) * 2, None)
+        for (a, b), curvature in first.curvature.items():
+            if b < len(blocks):
+                blocks[a, b] = blocks[b, a] = self._Z.T @ (sparse.diags_array(curvature[0]) @ self._Z)
+        effects = sparse.block_array(blocks) + sparse.eye_array(crossed.shape[1])
+        return preconditioner(
+            sparse.block_array([[common, crossed], [crossed.T, effects]]), self._elimination
+        )
 
-    def _by_row(self, effects: Array) -> Array:
-        return np.array([[self._Z @ fit for fit in predictor] for predictor in effects])
+    def _common_axes(self) -> Array:
+        return np.eye(self.common_size, len(self._elimination.part))
 
-    def _by_parameter(self, scores: Sequence[Array]) -> Array:
-        predictors = self.common.predictors
+    def _add_effects(self, eta: Array, effects: Array) -> None:
+        for predictor, fit in np.ndindex(effects.shape[:2]):
+            eta[predictor, fit] += self._Z @ effects[predictor, fit]
+
+    def _by_parameter(self, scores: list[Array], from_prior: Array) -> Array:
         transposed = self._Z.T
-        parts = []
-        for score in scores[:predictors]:
-            parts += [score @ self.common.X, np.array([transposed @ fit for fit in score])]
-        return np.hstack(parts + [score.sum(axis=1, keepdims=True) for score in scores[predictors:]])
+        effects = [
+            np.array([transposed @ fit for fit in score]) for score in scores[: self.common.predictors]
+        ]
+        common = self.common.gradient(Expansion(np.empty(len(from_prior)), scores, {}))
+        return np.hstack([common, np.hstack(effects) + from_prior])
 
-# %% ../../nbs/projection/08b_sparse_newton.ipynb #7d27ae1f
+
+def _changes_of_score(local: Expansion, moves: list[Array]) -> list[Array]:
+    "How each row's scores change as its predictors and the auxiliary parameters move."
+    changes = [local.curvature[a, a] * move for a, move in enumerate(moves)]
+    for (a, b), curvature in local.curvature.items():
+        if a != b:
+            changes[a] += curvature * moves[b]
+            changes[b] += curvature * moves[a]
+    return changes
+
+# %% ../../nbs/projection/08b_sparse_newton.ipynb #6dba3aaf
 _STEP_TOLERANCE = 1e-3
 _EXACT_DECREMENT = 1e-6
 _INEXACT_DECREMENT = 1e-11
@@ -110,7 +122,7 @@ def _newton_step(
     change = solve_each(partial(problem.hessian_times, local), precondition, -gradient, _STEP_TOLERANCE)
     decrement = -(change * gradient).sum(axis=1)
     change[decrement < 0] *= -1  # An indefinite Hessian points uphill
-    largest_aux = np.abs(problem.unpack(change)[2]).max(axis=0, initial=1)
+    largest_aux = np.abs(problem.unpack(change)[1]).max(axis=0, initial=1)
     return _Step(change / largest_aux, np.abs(decrement))
 
 # %% ../../nbs/projection/08b_sparse_newton.ipynb #4a89e283

@@ -31,8 +31,9 @@ class SparseFit:
     common: Fit  # On the geometry of the common terms
     effects: dict[int, Array]  # Of each group term, as (predictors, draws, columns)
 
-# %% ../../nbs/projection/08c_sparse_projection.ipynb #9230b44e
-_BLOCK_CELLS = 2**18
+# %% ../../nbs/projection/08c_sparse_projection.ipynb #e566cf05
+_BLOCK_CELLS = 2**17
+_RIDGE_BLOCK_CELLS = 2**20
 _NEGLIGIBLE = 1e-8  # A distance from the span that is rounding error
 
 
@@ -68,11 +69,15 @@ class SparseProjector:
         coefs = np.zeros_like(self.reference.draws.coefs)
         coefs[..., design.columns(common_terms)] = self.common.draws(fit.common).coefs
         for term, effects in fit.effects.items():
-            coefs[..., design.terms[term].columns] = effects
+            coefs[: len(effects), :, design.terms[term].columns] = effects
         scales = {
             terms.index(term): self._widened_scale(term, effects) for term, effects in fit.effects.items()
         }
         return Draws(coefs[..., design.columns(terms)], fit.common.aux, scales, self.reference.draws.chains)
+
+    def effects(self, coefs: Array, term: int) -> Array:
+        "A group term's part of `coefs`, in the predictors of the main formula."
+        return coefs[: len(self.common.z), :, self.reference.design.terms[term].columns]
 
     def diagnostics(self) -> list[Diagnostic]:
         "A diagnostic if any fit so far has stopped at the iteration limit."
@@ -86,10 +91,10 @@ class SparseProjector:
         )
 
     def _own_effects(self, term: int) -> Array:
-        return self.reference.draws.coefs[..., self.reference.design.terms[term].columns]
+        return self.effects(self.reference.draws.coefs, term)
 
     def _in_units_of_tau(self, effects: dict[int, Array]) -> Array:
-        none = self.reference.draws.coefs[..., :0]
+        none = self.common.z[..., :0]
         return np.concatenate(
             [none, *(values / self.groups[term].tau for term, values in effects.items())], axis=2
         )
@@ -114,7 +119,7 @@ class SparseProjector:
         theta = np.concatenate([own.common.coefs, self._in_units_of_tau(own.effects)], axis=2)
         ridge = Ridge(self.common.Q @ span.basis, [self.groups[term] for term in own.effects], np.ones(rows))
         misfit = np.empty(len(reference.draws))
-        for block in blocks(len(misfit), rows, 8 * _BLOCK_CELLS):
+        for block in blocks(len(misfit), rows, _RIDGE_BLOCK_CELLS):
             omitted = reference.design.X @ reference.draws.coefs[0, block].T - ridge.X @ theta[0, block].T
             if reference.remainder is not None:
                 omitted += reference.remainder[0, block].T
@@ -131,10 +136,10 @@ class SparseProjector:
 
     def _newton(self, own: SparseFit) -> SparseFit:
         span = own.common.span
-        problem = SparseProblem(self.common.problem(span.basis), [self.groups[term] for term in own.effects])
+        problem = SparseProblem(self.common, span.basis, [self.groups[term] for term in own.effects])
         effects = self._in_units_of_tau(own.effects)
         targets = replace(self._moments, group_effects=effects.transpose(1, 0, 2))
-        theta = pack(np.concatenate([own.common.coefs, effects], axis=2), own.common.aux)
+        theta = np.hstack([pack(own.common.coefs, own.common.aux), *effects])
 
         average = targets.map(lambda values: values.mean(axis=0, keepdims=True))
         start = self._average_start(problem, span, theta.mean(axis=0, keepdims=True), average)
@@ -148,19 +153,18 @@ class SparseProjector:
             solution = descend_sparse(problem, theta[block], targets.take(block), precondition)
             theta[block] = solution.theta
             self._converged.append(solution.converged)
-        coefs, effects, aux = problem.unpack(theta)
+        coefs, aux, effects = problem.unpack(theta)
         return SparseFit(Fit(span, coefs, aux, lossless=False), self._by_term(effects, list(own.effects)))
 
     def _average_start(self, problem: SparseProblem, span: Span, own: Array, average: Targets) -> Array:
         "The best of the average draw's `own` coefficients and some constant predictors."
         reference = self.reference
-        _, effects, aux = problem.unpack(own)
+        _, aux, effects = problem.unpack(own)
         eta = reference.design.times(reference.draws.coefs.mean(axis=1, keepdims=True)) + reference.offset
-        constant = problem.common.X.sum(axis=0)  # The coefficients that come closest to 1 in every row
         starts = [own]
-        for offset in np.unique(np.quantile(reference.offset, [0, 0.5, 1])):
-            coefs = (eta.mean(axis=2, keepdims=True) - offset) * constant
-            starts.append(pack(np.concatenate([coefs, np.zeros_like(effects)], axis=2), aux))
+        for offset in np.unique(np.quantile(reference.offset, [0, 0.5, 1], axis=-1, keepdims=True), axis=0):
+            coefs = self.common.constant(eta.mean(axis=2, keepdims=True) - offset) @ span.basis
+            starts.append(np.hstack([pack(coefs, aux), *np.zeros_like(effects)]))
         losses = [problem.expand(start, average)[0].loss.item() for start in starts]
         if np.isinf(min(losses)):
             names = [self.common.design.terms[term].name for term in span.terms]
