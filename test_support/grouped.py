@@ -9,7 +9,7 @@ from scipy import sparse
 from bayesselect.model.design import Term, stack_columns
 from bayesselect.model.draws import Draws
 from bayesselect.model.labels import Variable
-from bayesselect.projection.sparse_systems import GroupColumns, Ridge
+from bayesselect.model.sparse_systems import GroupColumns, Ridge
 from test_support.toys import toy_reference
 
 EFFECTS = (0.9, 0.0, -0.5, 0.2)
