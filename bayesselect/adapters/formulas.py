@@ -162,12 +162,12 @@ class Grouping:
                     f"Column {name!r} holds {listing([found])}, but the groups are like {known!r}. Convert it."
                 )
 
-# %% ../../nbs/adapters/06_formulas.ipynb #38e8b186
+# %% ../../nbs/adapters/06_formulas.ipynb #730053d9
 @dataclass(frozen=True, eq=False)
 class GroupTerm:
     "An intercept or a slope for each group."
 
-    grouping: Grouping
+    factor: Grouping
     codes: dict[tuple, int]  # The position of each known group
     groups: int
     slope: CommonTerm | None  # What the effects multiply, unless they are intercepts
@@ -184,11 +184,20 @@ class GroupTerm:
     def variables(self) -> set[str]:
         return set() if self.slope is None else self.slope.variables
 
+    @property
+    def grouping(self) -> list[Hashable]:
+        "The columns that tell the groups apart."
+        return list(self.factor.training.columns)
+
+    def keys(self, data: pd.DataFrame) -> list[tuple]:
+        "Each row's group."
+        return self.factor.keys(data)
+
     def predictors(self, both: pd.DataFrame, rows: pd.Index) -> Array:
         return np.ones((len(rows), 1)) if self.slope is None else self.slope.evaluate(both, rows)
 
     def columns(self, both: pd.DataFrame, data: pd.DataFrame) -> sparse.csr_array:
-        codes = np.array([self.codes.get(key, -1) for key in self.grouping.keys(data)])
+        codes = np.array([self.codes.get(key, -1) for key in self.keys(data)])
         predictors = self.predictors(both, data.index)
         known = np.flatnonzero(codes >= 0)
         width = predictors.shape[1]
@@ -198,7 +207,7 @@ class GroupTerm:
 
     def new_groups(self, both: pd.DataFrame, data: pd.DataFrame) -> list[NewGroup]:
         rows_of: dict[str, list[int]] = {}
-        for row, key in enumerate(self.grouping.keys(data)):
+        for row, key in enumerate(self.keys(data)):
             if key not in self.codes:
                 rows_of.setdefault(repr(key), []).append(row)
         predictors = self.predictors(both, data.index)

@@ -71,7 +71,7 @@ def stack_columns(parts: Sequence[Matrix]) -> Matrix:
         return sparse.hstack([sparse.csr_array(part) for part in parts], format="csr")
     return np.hstack([part if isinstance(part, np.ndarray) else part.toarray() for part in parts])
 
-# %% ../../nbs/model/02_design.ipynb #595cc66f
+# %% ../../nbs/model/02_design.ipynb #eddb1dcc
 @dataclass(frozen=True, eq=False)
 class Design:
     "Columns, and the terms that they form."
@@ -121,9 +121,11 @@ class Design:
 
     def times(self, coefs: Array, rows: Rows = slice(None)) -> Array:
         "The columns times coefficients of shape (..., columns), as (..., rows)."
-        if not self.is_sparse:
+        if isinstance(self.X, np.ndarray):
             return coefs @ self.X[rows].T
-        product = self.X[rows] @ coefs.reshape(-1, coefs.shape[-1]).T
+        X = self.X[rows]
+        used = np.unique(X.indices)  # So that a few rows cost no more when there are many groups
+        product = X[:, used] @ coefs[..., used].reshape(np.prod(coefs.shape[:-1], dtype=int), len(used)).T
         return np.ascontiguousarray(product.T).reshape(*coefs.shape[:-1], len(product))
 
     def take(self, rows: Rows) -> Self:

@@ -148,9 +148,9 @@ class Ridge:
             lambda coefs: (self._matrix @ coefs.T).T, self._precondition, right, _RIDGE_TOLERANCE
         )
 
-# %% ../../nbs/model/08_sparse_systems.ipynb #d64f7adf
-_LONGEST_COLUMN = 1e4  # Beside a penalty of 1
-_REFITS = 4
+# %% ../../nbs/model/08_sparse_systems.ipynb #875bf288
+_LONGEST_COLUMN = 2e3  # Beside a penalty of 1. Longer ones would amplify rounding error
+_REFITS = 5
 
 
 def _lightly_penalised(design: Design, term: Term) -> GroupColumns:

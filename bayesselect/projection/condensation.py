@@ -13,8 +13,8 @@ import numpy as np
 from ..core.checks import Array
 from ..model.design import Design
 from ..model.reference import Reference
-from .sparse_projection import SparseProjector
 from ..model.sparse_systems import Ridge, prior_unit
+from .sparse_projection import SparseProjector
 
 # %% ../../nbs/projection/08c_condensation.ipynb #6aea17c6
 MAX_CROSS_DIRECTIONS = 40
@@ -68,7 +68,7 @@ def _bases(projector: SparseProjector, points: Array) -> dict[int, Array]:
         bases[term] = _extended(basis, np.vstack(crossed), MAX_CROSS_DIRECTIONS) if crossed else basis
     return bases
 
-# %% ../../nbs/projection/08c_condensation.ipynb #f24f87a0
+# %% ../../nbs/projection/08c_condensation.ipynb #cdac04cd
 @dataclass(frozen=True, eq=False)
 class Condensation:
     "A few dense columns in place of each group term's many."
@@ -104,7 +104,7 @@ class Condensation:
         unit = prior_unit(source)
         scales = {term: np.full((*scale.shape[:2], 1), unit) for term, scale in source.draws.scales.items()}
         draws = replace(source.draws, coefs=coefs, scales=scales)
-        return replace(source, design=design, draws=draws, remainder=remainder)
+        return replace(source, design=design, draws=draws, remainder=remainder, refit=None)
 
     def _design(self) -> Design:
         design = self.projector.reference.design

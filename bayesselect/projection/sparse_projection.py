@@ -19,9 +19,9 @@ from ..model.draws import Draws
 from ..model.newton import check_converged
 from ..model.problem import Targets, pack
 from ..model.reference import Reference
+from ..model.sparse_systems import GroupColumns, Ridge
 from .geometry import Fit, Geometry, Span
 from .sparse_newton import SparseProblem, descend_sparse
-from ..model.sparse_systems import GroupColumns, Ridge
 
 # %% ../../nbs/projection/08b_sparse_projection.ipynb #02269381
 @dataclass(frozen=True, eq=False)
