@@ -75,7 +75,9 @@ def grouped_reference(effects=("1|g",), family="gaussian", levels=250, rows=1000
     true_draw = Draws(np.concatenate(truth)[None, None], np.zeros_like(toy.draws.aux), scales)
     y = toy.family.sample(rng, design.times(true_draw.coefs), true_draw.aux, np.ones(rows))[0]
     response = replace(toy.response, y=y.astype(float), rows=table.index, trials=np.ones(rows))
-    variables = [Variable(term.name, {f"{term.grouping}_dim": np.arange(len(term.columns))}) for term in terms]
+    variables = [
+        Variable(term.name, {f"{term.grouping}_dim": np.arange(len(term.columns))}) for term in terms
+    ]
     labels = replace(
         toy.labels,
         terms=(*toy.labels.terms, *variables[len(EFFECTS) :]),

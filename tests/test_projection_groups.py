@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose
 
 from bayesselect import ProjectionPredictive
 from bayesselect.projection.geometry import Geometry
+from bayesselect.projection.scoring import NEGLIGIBLE_ELPD
 from bayesselect.projection.search import Search
 from bayesselect.projection.settings import Settings
 from bayesselect.projection.sparse_projection import SparseProjector
@@ -83,18 +84,17 @@ def bambi_mean(model, idata, data):
 def test_the_path_is_that_of_dense_columns(effects, family, validation):
     reference = grouped_reference(effects, family, levels=205, rows=700, draws=30)
     found, expected = assert_same_path(
-        reference, 0.3 if validation else 1e-4, validate_search=validation, num_clusters=5
+        reference, NEGLIGIBLE_ELPD / 2 if validation else 1e-4, validate_search=validation, num_clusters=5
     )
     if validation:
         assert_allclose(found.stability(), expected.stability(), atol=0.1)
 
 
 @slow
-@pytest.mark.parametrize("method", ["forward", "lookahead", "stepwise", "l1"])
-@pytest.mark.parametrize("validation", [True, "loo"])
-def test_every_method_and_validation(method, validation):
+@pytest.mark.parametrize("method, validation", [("forward", "loo"), ("lookahead", True)])
+def test_other_methods_and_validations(method, validation):
     reference = grouped_reference(["1|g", "1|region"], levels=205, rows=500, draws=50)
-    assert_same_path(reference, 1, method=method, validate_search=validation)
+    assert_same_path(reference, NEGLIGIBLE_ELPD / 2, method=method, validate_search=validation)
 
 
 @slow
@@ -102,7 +102,9 @@ def test_kfold_and_given_terms():
     reference = grouped_reference(levels=205, rows=500, draws=40)
 
     def refit(train, draws, seed, dense=False):
-        refitted = replace(reference, draws=laplace_draws(reference, draws, np.random.default_rng(seed), train))
+        refitted = replace(
+            reference, draws=laplace_draws(reference, draws, np.random.default_rng(seed), train)
+        )
         return densified(refitted) if dense else refitted
 
     for options in {}, {"user_terms": [["1|g", "x1"], ["x3"]]}:
@@ -121,7 +123,7 @@ def test_kfold_and_given_terms():
         ("positive ~ x1 + x3 + (1|g)", "t", None, {"sigma": 0.5, "nu": 5.0}),
         ("label ~ x1 + x3 + (1|g)", "categorical", None, {}),
         ("label ~ x1 + x3 + (1|g)", "cumulative", None, {"threshold": [1.5, 2.5]}),
-        ("positive ~ 0 + x1 + x3 + I(2 * x3) + offset(x2) + (1|g)", "gaussian", None, {"sigma": 0.5}),
+        ("positive ~ 0 + x1 + x3 + I(2 * x3) + offset(x1) + (1|g)", "gaussian", None, {"sigma": 0.5}),
     ],
 )
 def test_other_families_project_as_on_dense_columns(formula, family, link, aux):
@@ -144,7 +146,7 @@ def test_other_families_project_as_on_dense_columns(formula, family, link, aux):
         expected = search.geometry.draws(search.fit(terms))
         assert_same_draws(projector.draws(projector.fit(terms), terms), expected, atol=1e-5)
     assert not projector.diagnostics()
-    assert projected(reference)[-1].elpd_diff == pytest.approx(0, abs=1e-3) or reference.remainder is not None
+    assert projected(reference)[-1].elpd_diff == pytest.approx(0, abs=1e-3)
 
 
 def test_a_bambi_model_with_slopes_by_level():
@@ -170,7 +172,9 @@ def test_a_bambi_model_with_slopes_by_level():
 
 def test_a_computed_grouping_knows_its_groups_in_new_rows():
     rng = np.random.default_rng(0)
-    data = pd.DataFrame({"age": rng.uniform(20, 70, 200), "x": rng.normal(size=200), "y": rng.normal(size=200)})
+    data = pd.DataFrame(
+        {"age": rng.uniform(20, 70, 200), "x": rng.normal(size=200), "y": rng.normal(size=200)}
+    )
     model, idata = bambi_fit("y ~ x + (1|np.floor(age*0.1))", data)
     ppi = ProjectionPredictive(model, idata)
     ppi.project(progressbar=False, validate_search=False)

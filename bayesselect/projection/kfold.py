@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['KFold']
 
-# %% ../../nbs/projection/14_kfold.ipynb #393b243a
+# %% ../../nbs/projection/14_kfold.ipynb #835e1222
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -18,13 +18,14 @@ from ..core.parallel import progress, spread
 from ..core.psis import log_sum_exp
 from ..model.draws import Draws
 from ..model.reference import Reference, Refit
-from .geometry import Fit, Geometry
+from .condensed_geometry import geometry_of
+from .geometry import Fit
 from .scoring import score
 from .search import Search, Settings
 from .validation import Step
 from .walk import Branch
 
-# %% ../../nbs/projection/14_kfold.ipynb #93442525
+# %% ../../nbs/projection/14_kfold.ipynb #d7c6e5c1
 def _test_elpd(test: Reference, eta: Array, aux: Array) -> Array:
     "Each test row's log predictive density, averaged over the draws."
     with np.errstate(all="ignore"):  # A mean outside the family's domain predicts nothing
@@ -40,11 +41,11 @@ def _stretch_unseen_groups(training: Reference, terms: tuple[int, ...], draws: D
         term = terms[position]
         columns = design.terms[term].columns
         stretch = np.tile(scale / training.draws.scales[term], len(columns) // scale.shape[2])
-        seen = design.X[:, columns].any(axis=0)
+        seen = design.occupied[columns]
         coefs[..., np.isin(design.columns(terms), columns)] *= np.where(seen, 1, stretch)
     return coefs
 
-# %% ../../nbs/projection/14_kfold.ipynb #682050c8
+# %% ../../nbs/projection/14_kfold.ipynb #b4844831
 class _Fold:
     "One refitted reference, with its own search."
 
@@ -52,7 +53,8 @@ class _Fold:
         thinned = refitted.thin(settings.draws)
         every_draw = refitted.take(test)
         self.reference_elpd = _test_elpd(every_draw, every_draw.eta(), every_draw.draws.aux)
-        self.search = Search(Geometry(thinned.take(train)), replace(settings, show=False))
+        self._training = thinned.take(train)
+        self.search = Search(geometry_of(self._training, settings), replace(settings, show=False))
         self._refit_diagnostics = refitted.diagnostics
         self._test = thinned.take(test)
         self._baseline = _test_elpd(self._test, self._test.eta(), self._test.draws.aux)
@@ -66,16 +68,16 @@ class _Fold:
 
     def difference(self, fit: Fit) -> Array:
         "The submodel's elpd minus the reference's, for each test row."
-        geometry = self.search.geometry
         terms = fit.span.terms
-        coefs = _stretch_unseen_groups(geometry.reference, terms, geometry.draws(fit))
-        eta = coefs @ self._test.design.X[:, geometry.design.columns(terms)].T + self._test.offset
-        return _test_elpd(self._test, eta, fit.aux) - self._baseline
+        draws = self.search.geometry.draws(fit)
+        coefs = _stretch_unseen_groups(self._training, terms, draws)
+        eta = self._test.design.restrict(terms).times(coefs) + self._test.offset
+        return _test_elpd(self._test, eta, draws.aux) - self._baseline
 
     def diagnostics(self) -> list[Diagnostic]:
         return [*self._refit_diagnostics, *self.search.diagnostics()]
 
-# %% ../../nbs/projection/14_kfold.ipynb #043067f3
+# %% ../../nbs/projection/14_kfold.ipynb #feac112c
 type Splits = Sequence[tuple[Array, Array]]  # Each fold's training rows and test rows
 
 
@@ -95,7 +97,7 @@ class KFold:
         settings: Settings,
     ) -> None:
         self.scheme = "in each fold"
-        self._search = Search(Geometry(reference), settings)
+        self._search = Search(geometry_of(reference, settings), settings)
         self._folds: list[_Fold] = []
         training_rows = enumerate(train for train, _ in splits)
         with progress(len(splits), "Refits", settings.show) as bar:

@@ -13,10 +13,14 @@ from ..core.settings import one_blas_thread
 from ..model.reference import Reference
 from .validation import MAX_FOLDS
 
-# %% ../../nbs/projection/16_limits.ipynb #933b34e0
+# %% ../../nbs/projection/16_limits.ipynb #d46cc717
 _BLOCK_PASSES = (
     2000  # Over the columns for each one that enters, in all folds, allowing for their slower arithmetic
 )
+
+
+_SPARSE_PASSES = 100  # Over the entries to project one draw by least squares, allowing for slow arithmetic
+_SPARSE_NEWTON_PASSES = 1000
 
 
 @dataclass(frozen=True)
@@ -24,7 +28,7 @@ class Workload:
     "The sizes that decide what a projection costs."
 
     rows: int
-    columns: int  # Of the design, the intercept included
+    columns: int  # Of the design, the intercept included. A sparse design counts its condensed ones
     terms: int
     max_size: int  # Of a submodel
     least_squares: bool = True  # Whether projection has a closed form
@@ -32,6 +36,7 @@ class Workload:
     draws: int = 400  # That are projected
     clusters: int = 20
     by_rows: bool = False  # Whether the search is repeated without each row
+    sparse_entries: int = 0  # Of a sparse design, onto which every draw is projected
 
     @property
     def steps(self) -> int:
@@ -54,12 +59,15 @@ class Workload:
         per_fit = rank * (self.columns + self.draws) * (2 * width + self.clusters)
         if not self.least_squares:
             parameters = width * self.predictors + 10
-            per_fit += self.draws * (self.rows + width) * parameters * min(parameters, 80)
+            fits = self.clusters if self.sparse_entries else self.draws
+            per_fit += fits * (self.rows + width) * parameters * min(parameters, 80)
+        passes = _SPARSE_PASSES if self.least_squares else _SPARSE_NEWTON_PASSES
+        per_fit += passes * self.sparse_entries * self.draws * self.predictors
         by_blocks = _BLOCK_PASSES * width * rank * self.columns * self.predictors**3
         return self.branches * self.steps * per_fit + by_blocks
 
-# %% ../../nbs/projection/16_limits.ipynb #b6a79c5f
-MAX_CELLS = 200_000_000  # Rows times projected draws
+# %% ../../nbs/projection/16_limits.ipynb #cee29d1e
+MAX_CELLS = 200_000_000  # Rows times projected draws, or times condensed columns
 MAX_OPERATIONS = 1e14
 
 
@@ -72,6 +80,12 @@ def check_size(
         remedy = remedy or f"Set num_samples to {MAX_CELLS // work.rows:,} or fewer."
         raise ValueError(
             f"{work.rows:,} rows by {work.draws:,} draws is past the limit of 200 million. {remedy}"
+        )
+    if work.sparse_entries and work.rows * work.columns > MAX_CELLS:
+        remedy = remedy or "Lower num_clusters, or refit with fewer terms."
+        raise ValueError(
+            f"The search needs {work.columns:,} dense columns on {work.rows:,} rows, which is past the limit of "
+            f"200 million cells. {remedy}"
         )
     if work.operations > MAX_OPERATIONS:
         remedy = remedy or "Stop sooner with early_stop=, such as early_stop=20."

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Path', 'LeftOut', 'find_path']
 
-# %% ../../nbs/projection/17_path.ipynb #f5ad6cf9
+# %% ../../nbs/projection/17_path.ipynb #7b9a30f9
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
@@ -19,7 +19,8 @@ from ..core.parallel import progress
 from ..model.reference import Reference
 from .approximation import Shifts
 from .block_validation import BlockValidation
-from .blocks import Blocks
+from .blocks import BLOCKS, REPEATS, Blocks
+from .condensed_geometry import condense, condensed_width
 from .kfold import KFold, Splits
 from .limits import Workload, blas_threads, check_size
 from .moves import TermSets
@@ -118,7 +119,7 @@ class LeftOut(NamedTuple):
     blocks: Blocks
     shifts: Shifts
 
-# %% ../../nbs/projection/17_path.ipynb #2e12e7e0
+# %% ../../nbs/projection/17_path.ipynb #66e0ee12
 def _stops(step: Step, settings: Settings) -> bool:
     return settings.stop_when is not None and good_enough(step.score, settings.stop_when)
 
@@ -136,7 +137,11 @@ def _collect(steps: Iterable[Step], expected: int, settings: Settings) -> tuple[
 
 
 def _workload(reference: Reference, terms: int, settings: Settings, by_rows: bool) -> Workload:
-    rows, columns = reference.design.X.shape
+    design = reference.design
+    rows, columns = design.X.shape
+    if design.is_sparse:
+        points = min(settings.clusters, settings.draws) + BLOCKS * REPEATS
+        columns = condensed_width(design, points * len(reference.draws.coefs))
     return Workload(
         rows,
         columns,
@@ -147,6 +152,7 @@ def _workload(reference: Reference, terms: int, settings: Settings, by_rows: boo
         draws=settings.draws,
         clusters=settings.clusters,
         by_rows=settings.validate and by_rows,
+        sparse_entries=design.X.size if design.is_sparse else 0,
     )
 
 
@@ -157,7 +163,11 @@ def _validation(
         with blas_threads(reference):
             if left_out is None or not settings.validate:
                 return LeaveOneOut(reference, loo_elpd, settings)
-            return BlockValidation(reference, loo_elpd, settings, left_out.blocks, left_out.shifts)
+            shifts = left_out.shifts
+            if reference.design.is_sparse:
+                reference = condense(reference, settings, shifts.coefs)
+                shifts = shifts._replace(coefs=reference.condensation.coefs(shifts.coefs))
+            return BlockValidation(reference, loo_elpd, settings, left_out.blocks, shifts)
     if reference.refit is None:
         raise ValueError('K-fold has to refit the reference. Pass refit= to from_draws, or use cv="loo".')
     return KFold(

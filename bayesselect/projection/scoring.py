@@ -6,9 +6,10 @@
 __all__ = ['MIN_DRAWS', 'NEGLIGIBLE_ELPD', 'CRITERIA', 'PointwiseLoo', 'reference_loo', 'LooScorer', 'Total', 'total',
            'corrected_total', 'Score', 'score', 'corrected_score', 'good_enough']
 
-# %% ../../nbs/projection/03_scoring.ipynb #ce65c3fc
-from collections.abc import Iterator
+# %% ../../nbs/projection/03_scoring.ipynb #58741b7e
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,9 @@ from ..core.checks import Array, listing
 from ..core.parallel import blocks, progress
 from ..core.psis import log_sum_exp, psis
 from ..model.reference import Reference
+from ..model.response import Rows
 from .blocks import Blocks
+from .condensed_geometry import CondensedGeometry
 from .geometry import Fit, Geometry
 
 # %% ../../nbs/projection/03_scoring.ipynb #a4f4a0bf
@@ -72,7 +75,7 @@ def reference_loo(reference: Reference, show: bool = False, left_out: Blocks | N
             bar.update(len(block.elpd))
     return PointwiseLoo(elpd, pareto_k, summed if left_out is None else left_out.changes_of_weight(summed))
 
-# %% ../../nbs/projection/03_scoring.ipynb #10e985aa
+# %% ../../nbs/projection/03_scoring.ipynb #207e5314
 class LooScorer:
     "Scores projections of the draws in `geometry` against those draws themselves."
 
@@ -89,11 +92,15 @@ class LooScorer:
         "The submodel's elpd minus the reference's, for `rows` or for all."
         reference = self.geometry.reference
         difference = np.zeros(len(self.baseline if rows is None else rows))
+        eta: Callable[[Rows], Array] = partial(self.geometry.eta, fit)
+        if isinstance(self.geometry, CondensedGeometry):  # Only the search is condensed, and not the score
+            eta = self.geometry.submodel(fit).eta
+            fit = self.geometry.exact(fit.span.terms).common
         if fit.lossless:
             return difference
         for block in blocks(len(difference), len(reference.draws)):
             part = block if rows is None else rows[block]
-            log_density = reference.log_density(self.geometry.eta(fit, part), fit.aux, part)
+            log_density = reference.log_density(eta(part), fit.aux, part)
             difference[block] = log_sum_exp(log_density + self.log_weights[part]) - self.baseline[part]
         return difference
 

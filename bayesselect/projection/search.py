@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Search']
 
-# %% ../../nbs/projection/12_search.ipynb #6847779d
+# %% ../../nbs/projection/12_search.ipynb #8daf04fa
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
@@ -15,6 +15,7 @@ from ..core.checks import Array
 from ..core.diagnostics import Diagnostic, Severity
 from .approximation import FoldLosses, shifts_of
 from .candidates import Candidates, Neighbourhood
+from .condensed_geometry import ClusterNewton, CondensedGeometry
 from .fold_search import FoldSearch
 from .folds import Folds, cluster
 from .geometry import Fit, Geometry, Span
@@ -34,7 +35,20 @@ _LASSO_LIMIT = Diagnostic(
     'Use method="forward".',
 )
 
-# %% ../../nbs/projection/12_search.ipynb #ccc77510
+# %% ../../nbs/projection/12_search.ipynb #d6b2e185
+def _clusters(geometry: Geometry, count: int, seed: int) -> Array:
+    if isinstance(geometry, CondensedGeometry) and count > 1:
+        return geometry.clusters
+    return cluster(np.hstack(list(geometry.z)), count, seed)
+
+
+def _solver(geometry: Geometry, folds: Folds, settings: Settings) -> Solver:
+    if geometry.reference.least_squares:
+        return LeastSquares(geometry, folds)
+    kind = ClusterNewton if isinstance(geometry, CondensedGeometry) else Newton
+    return kind(geometry, folds, settings.tolerance)
+
+# %% ../../nbs/projection/12_search.ipynb #bfec9905
 class Search:
     "Searches among the projections of one set of draws."
 
@@ -49,10 +63,8 @@ class Search:
         self.sets = TermSets.of(geometry.design, settings.sets)
         self._by_means = settings.method == "stepwise" or settings.sets is not None
         clusters = 1 if self._by_means else settings.clusters
-        folds = Folds(cluster(np.hstack(list(geometry.z)), clusters, settings.seed), log_weights)
-        exact = geometry.reference.least_squares
-        self.solver: Solver = (
-            LeastSquares(geometry, folds) if exact else Newton(geometry, folds, settings.tolerance)
+        self.solver = _solver(
+            geometry, Folds(_clusters(geometry, clusters, settings.seed), log_weights), settings
         )
         self._lasso_converged = True
 
@@ -80,6 +92,8 @@ class Search:
     def diagnostics(self) -> list[Diagnostic]:
         "The iteration limits that have been met so far."
         limits = self.solver.diagnostics()
+        if isinstance(self.geometry, CondensedGeometry):
+            limits += self.geometry.projector.diagnostics()
         return limits if self._lasso_converged else [*limits, _LASSO_LIMIT]
 
     def _candidates(self) -> Callable[[Span], Candidates]:

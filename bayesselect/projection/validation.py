@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MAX_FOLDS', 'Step', 'Validation', 'LeaveOneOut']
 
-# %% ../../nbs/projection/13_validation.ipynb #6b196277
+# %% ../../nbs/projection/13_validation.ipynb #df8dd618
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
@@ -16,7 +16,7 @@ from ..core.checks import Array
 from ..core.diagnostics import Diagnostic
 from ..model.draws import Draws
 from ..model.reference import Reference
-from .geometry import Geometry
+from .condensed_geometry import geometry_of
 from .scoring import LooScorer, Score, corrected_score, score
 from .search import Search
 from .settings import Settings
@@ -50,7 +50,7 @@ class Validation(Protocol):
     def diagnostics(self) -> list[Diagnostic]:
         "What has gone wrong so far."
 
-# %% ../../nbs/projection/13_validation.ipynb #67095eb7
+# %% ../../nbs/projection/13_validation.ipynb #268972ba
 MAX_FOLDS = 1000
 
 
@@ -68,7 +68,7 @@ class LeaveOneOut:
         self.reference_elpd = reference_elpd
         self.scheme = f"by leaving out {f'all {rows}' if folds == rows else f'{folds} sampled'} rows in turn"
         self._left_out = np.sort(np.random.default_rng(settings.seed).choice(rows, folds, replace=False))
-        self._geometry = Geometry(reference)
+        self._geometry = geometry_of(reference, settings)
         self.scorer = LooScorer(self._geometry)
         self.search = Search(self._geometry, settings, self.scorer.log_weights[self._left_out])
 
@@ -90,6 +90,7 @@ class LeaveOneOut:
     def _step(self, branches: list[Branch]) -> Step:
         full_data = branches[0].fit
         difference = self.scorer.difference(full_data)
+        draws = self._geometry.draws(self.search.solver.polish(full_data))
         validated = difference[self._left_out]
         holders = np.zeros(len(self._geometry.design.terms))
         for branch in branches:
@@ -99,7 +100,7 @@ class LeaveOneOut:
                 validated[positions] = self.scorer.difference(branch.fit, self._left_out[positions])
         return Step(
             full_data.span.terms,
-            self._geometry.draws(self.search.solver.polish(full_data)),
+            draws,
             corrected_score(self.reference_elpd, difference, self._left_out, validated),
             shares=holders / len(self._left_out) if len(self._left_out) else None,
         )
