@@ -69,7 +69,7 @@ def bambi_fit(formula, data):
 
 
 def bambi_mean(model, idata, data):
-    return model.predict(idata, data=data, inplace=False)["predictions"]["mu"]
+    return model.predict(idata, data=data, inplace=False)["posterior"]["mu"]
 
 
 @pytest.mark.parametrize(

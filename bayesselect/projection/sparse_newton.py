@@ -17,7 +17,6 @@ from ..core.checks import Array
 from ..families.interface import Expansion
 from ..model.newton import MAX_ITERATIONS, Solution
 from ..model.problem import Targets
-from .geometry import Geometry
 from bayesselect.model.sparse_systems import (
     Elimination,
     GroupColumns,
@@ -25,6 +24,7 @@ from bayesselect.model.sparse_systems import (
     preconditioner,
     solve_each,
 )
+from .geometry import Geometry
 
 # %% ../../nbs/projection/08a_sparse_newton.ipynb #3e8b3cce
 class SparseProblem:
