@@ -47,7 +47,7 @@ if __name__ == "__main__":
     main(
         {
             "gaussian": partial(scaling, "gaussian", ["1|g"], 400),
-            "bernoulli": partial(scaling, "bernoulli", ["1|g"], 400),
+            "bernoulli": partial(scaling, "bernoulli", ["1|g"], 200),
             "crossed": partial(scaling, "gaussian", ["1|g", "1|h"], 400),
         }
     )
