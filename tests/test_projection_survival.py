@@ -338,3 +338,28 @@ def test_a_search_recovers_from_a_submodel_that_has_no_finite_best_fit(name):
     ppi.project(validate_search=False, progressbar=False)
     assert_allclose(first_draw(ppi[1])[:2], [-0.5, 1.5], atol=0.03)
     assert not [found for found in ppi.diagnostics() if "converge" in str(found)]
+
+
+def test_a_truncated_formula_predicts_within_the_bounds_of_new_rows():
+    ppi = from_draws("truncated(y, low, high)", "gaussian", simulated_table("gaussian"))
+    ppi.project(user_terms=[["x"]], progressbar=False)
+    submodel = pickle.loads(pickle.dumps(ppi[0]))
+    new = pd.DataFrame({"x": [-1.0, 2.0], "low": [9.0, -np.inf], "high": [9.5, 0.0]})
+    intercept, slope, log_sigma = first_draw(submodel)
+    mu = intercept + slope * new.x
+    sigma = np.exp(log_sigma)
+    law = stats.truncnorm((new.low - mu) / sigma, (new.high - mu) / sigma, mu, sigma)
+    assert_allclose(submodel.predict(new)[0, 0], law.mean())
+    assert Bounds(new.low.values, new.high.values).contains(submodel.predict(new, "response").values).all()
+    model = submodel.as_reference()
+    assert_allclose(model.mean_at(new)[0], law.mean())
+    assert_allclose(model.log_density_at(new.assign(y=[9.1, -1]), "y")[0], law.logpdf([9.1, -1]))
+
+
+def test_censoring_is_read_from_new_rows():
+    data = simulated_table("weibull")
+    reference = from_draws("censored(y, status)", "weibull", data).reference
+    fitted = reference.log_density(reference.eta(), reference.draws.aux).T
+    assert_allclose(reference.log_density_at(data[::-1], "y"), fitted[:, ::-1])
+    with pytest.raises(ValueError, match="lost"):
+        reference.log_density_at(data.assign(status="lost"), "y")
