@@ -148,9 +148,10 @@ class Ridge:
             lambda coefs: (self._matrix @ coefs.T).T, self._precondition, right, _RIDGE_TOLERANCE
         )
 
-# %% ../../nbs/model/08_sparse_systems.ipynb #875bf288
+# %% ../../nbs/model/08_sparse_systems.ipynb #b2133a7a
 _LONGEST_COLUMN = 2e3  # Beside a penalty of 1. Longer ones would amplify rounding error
-_REFITS = 5
+_MAX_REFITS = 30
+_SETTLED = 1e-9  # A change of the fit, relative to the largest value
 
 
 def _lightly_penalised(design: Design, term: Term) -> GroupColumns:
@@ -176,8 +177,14 @@ def smallest_effects(design: Design, eta: Array) -> Array:
     values = eta.reshape(-1, len(basis))
     theta = np.zeros((len(values), ridge.X.shape[1]))
     for block in blocks(len(values), len(basis), 2**20):
-        for _ in range(_REFITS):
-            theta[block] += ridge.fit(values[block] - (ridge.X @ theta[block].T).T)
+        residuals = values[block]
+        for _ in range(_MAX_REFITS):
+            step = ridge.fit(residuals)
+            theta[block] += step
+            change = (ridge.X @ step.T).T
+            residuals = residuals - change
+            if np.abs(change).max() <= _SETTLED * np.abs(values[block]).max():
+                break
     coefs = np.zeros((len(values), design.X.shape[1]))
     effects = theta[:, basis.shape[1] :] * np.concatenate([term.tau for term in terms])
     coefs[:, np.concatenate([term.columns for term in grouped])] = effects
