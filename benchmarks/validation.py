@@ -102,7 +102,9 @@ def curves(case: Case, seed: int) -> pd.DataFrame:
             parts.append([(scheme, sub.size, sub.elpd_diff, sub.elpd_dse) for sub in ppi])
     truth = np.array([true_elpd(sub.as_reference(100), new, case.rows) for sub in ppi])
     truth -= true_elpd(ppi.reference.thin(100), new, case.rows)
-    tables = [pd.DataFrame(part, columns=["scheme", "size", "stated", "dse"]).assign(truth=truth) for part in parts]
+    tables = [
+        pd.DataFrame(part, columns=["scheme", "size", "stated", "dse"]).assign(truth=truth) for part in parts
+    ]
     return pd.concat(tables).assign(seed=seed)
 
 

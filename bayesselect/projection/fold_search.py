@@ -54,15 +54,16 @@ def _parents(sets: TermSets, losses: FoldLosses, settings: Settings) -> list[lis
         parents[position] = sorted({*parents[position], *others})
     return parents
 
-# %% ../../nbs/projection/11e_fold_search.ipynb #7cb8db9e
+# %% ../../nbs/projection/11e_fold_search.ipynb #236c5678
 _FIRST_PLAN = 16  # Sizes. Each later plan doubles the total
 _LEAST_DEPTH = 50
+_CHEAP_SEARCH = 10**7  # Sizes times columns times coordinates
 _FITS_THE_REFERENCE = 0.2  # A sum of squares, which is twice a loss of elpd
 _PLAN_CELLS = 2**23
 _CALL_OPERATIONS = 2**27  # A kernel call of this size returns soon enough for Ctrl-C
 _NEVER = -1.0  # As `Rules.enough`
 
-# %% ../../nbs/projection/11e_fold_search.ipynb #3b611507
+# %% ../../nbs/projection/11e_fold_search.ipynb #0c2f8771
 class FoldSearch:
     "The sets that each fold holds, size by size. Fold 0 is the full data."
 
@@ -137,7 +138,8 @@ class FoldSearch:
     def _stepwise_plan(self) -> Array:
         near = self.losses.at_reference
         floating = self._rules._replace(floating=True)
-        depth = min(max(2 * self._steps, _LEAST_DEPTH), int((~floating.fixed).sum()))
+        affordable = _CHEAP_SEARCH // max(self._columns(near)[0].vectors.size, 1)
+        depth = min(max(2 * self._steps, _LEAST_DEPTH, affordable), int((~floating.fixed).sum()))
         until_fitted = floating._replace(enough=_FITS_THE_REFERENCE)
         _, depth = self._search(near, self.holds[:1], depth, until_fitted)
         return self._search(near, self.holds, depth, floating)[0][:, : self._steps + 1]
