@@ -91,7 +91,9 @@ def test_the_path_is_that_of_dense_columns(effects, family, validation):
 
 
 @slow
-@pytest.mark.parametrize("method, validation", [("forward", "loo"), ("lookahead", True)])
+@pytest.mark.parametrize(
+    "method, validation", [("forward", "loo"), ("lookahead", True), ("l1", True), ("stepwise", True)]
+)
 def test_other_methods_and_validations(method, validation):
     reference = grouped_reference(["1|g", "1|region"], levels=205, rows=500, draws=50)
     assert_same_path(reference, NEGLIGIBLE_ELPD / 2, method=method, validate_search=validation)

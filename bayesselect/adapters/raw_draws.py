@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['with_predictor', 'FunctionRefit', 'read_raw_draws']
 
-# %% ../../nbs/adapters/15_raw_draws.ipynb #1a7ed903
+# %% ../../nbs/adapters/15_raw_draws.ipynb #86b7c887
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
@@ -23,6 +23,7 @@ from ..model.design import Design
 from ..model.draws import Draws
 from ..model.labels import Variable
 from ..model.reference import Reference
+from ..model.sparse_systems import smallest_effects
 
 # %% ../../nbs/adapters/15_raw_draws.ipynb #8866591b
 type AuxDraws = Mapping[str, ArrayLike]
@@ -74,12 +75,18 @@ def _check_names(aux: AuxDraws, empty: Reference) -> None:
             f"The {empty.family.name} family needs draws of [{listing(needed)}] in aux, which has [{listing(aux)}]."
         )
 
-# %% ../../nbs/adapters/15_raw_draws.ipynb #42fc1ea8
+# %% ../../nbs/adapters/15_raw_draws.ipynb #8d17f89c
 GROUP_COLUMN_LENGTH = 1e-4
 
 
 def _decompose(eta: Array, design: Design) -> tuple[Array, Array | None]:
     "The coefficients of each draw of `eta`, and the remainder if there is one."
+    if design.is_sparse:
+        coefs = smallest_effects(design, eta)
+        common = [position for position, term in enumerate(design.terms) if term.grouping is None]
+        coefs[..., design.columns(common)], _ = _decompose(eta - design.times(coefs), design.restrict(common))
+        remainder = eta - design.times(coefs)
+        return coefs, None if np.abs(remainder).max() <= 1e-7 * eta.std(axis=2).max() else remainder
     centre = design.centre
     centred = design.X - centre
     lengths = np.linalg.norm(centred, axis=0)

@@ -92,7 +92,7 @@ def _with_prior(local: Expansion, effects: Array, group_effects: Array | None) -
     }
     return Expansion(local.loss + penalty, score, curvature)
 
-# %% ../../nbs/model/06_problem.ipynb #6b92a3f6
+# %% ../../nbs/model/06_problem.ipynb #14adb958
 @dataclass(frozen=True, eq=False)
 class Problem:
     "A family's loss as a function of the coefficients of `X` and the auxiliary parameters."
@@ -186,4 +186,7 @@ class Problem:
             return (curvature @ self.designs[a])[..., None]
         if self._products is not None:
             return (curvature @ self._products.values)[:, self._products.place]
-        return np.array([self.stacked.T * row @ self.stacked for row in curvature])
+        width = self.stacked.shape[1]
+        return np.array([self.stacked.T * row @ self.stacked for row in curvature]).reshape(
+            len(curvature), width, width
+        )

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['plot_dist', 'plot_forest']
 
-# %% ../../nbs/projection/22_coefficient_plots.ipynb #709d2b16
+# %% ../../nbs/projection/22_coefficient_plots.ipynb #dd824201
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
@@ -16,7 +16,7 @@ from arviz_base.labels import BaseLabeller
 from ..core.checks import as_names, listing
 from ..core.display import literal
 from ..core.settings import ignoring
-from .geometry import Geometry
+from .condensed_geometry import geometry_of
 from .path import Path
 from .plots import choose_backend
 from .posterior import labelled_draws
@@ -24,7 +24,7 @@ from .search import Search, Settings
 from .selection import ProjectionPredictive
 from .submodel import SubModel
 
-# %% ../../nbs/projection/22_coefficient_plots.ipynb #e05b407c
+# %% ../../nbs/projection/22_coefficient_plots.ipynb #a2c24cb9
 type _Wanted = Sequence[int | str] | None
 
 
@@ -52,7 +52,7 @@ def _posteriors(path: Path, chosen: list[SubModel], include_reference: bool) -> 
     "The draws to plot, by their label in the legend."
     posteriors = {}
     if include_reference:
-        geometry = Geometry(path.reference)
+        geometry = geometry_of(path.reference, Settings(clusters=1))
         fit = Search(geometry, Settings(clusters=1)).fit(range(len(geometry.design.terms)))
         posteriors["Reference"] = labelled_draws(path.reference, fit.span.terms, geometry.draws(fit))
     sizes_differ = len({submodel.size for submodel in chosen}) == len(chosen)

@@ -21,7 +21,7 @@ from .moves import TermSets
 from .settings import Settings
 from .stepwise import Rules, fit_folds, search_folds
 
-# %% ../../nbs/projection/11e_fold_search.ipynb #dd62fe50
+# %% ../../nbs/projection/11e_fold_search.ipynb #18895874
 _LEAST_PRICE = 1e-3  # For each further column, so that an exact tie goes to the narrower term
 
 
@@ -40,6 +40,7 @@ def _width_prices(losses: FoldLosses) -> Array:
         directions = geometry.directions(empty, term)
         basis = np.linalg.qr(near.residuals(empty, near.vectors(directions)).T).Q
         effective = ((deviations @ basis) ** 2).sum() / len(deviations)
+        effective += near.predictors * geometry.design.terms[term].dropped
         prices[term] = max(effective - near.predictors, _LEAST_PRICE * (directions.shape[1] - 1))
     return prices
 

@@ -127,7 +127,7 @@ class LassoOrder:
         "The priorities in place of a solver's `gains`."
         return self.priority[np.ix_(folds, candidates.terms)]
 
-# %% ../../nbs/projection/11_lasso_path.ipynb #c177e2b0
+# %% ../../nbs/projection/11_lasso_path.ipynb #17697138
 def lasso_order(
     solver: Solver,
     root: Fit,  # The terms that are held in, without a penalty
@@ -147,7 +147,8 @@ def lasso_order(
     vectors = np.hstack([root.span.basis, *free.values()])
     widths = np.array([directions.shape[1] for directions in free.values()])
     owner = np.concatenate([np.arange(held), held + np.repeat(np.arange(len(free)), widths)])
-    weight = np.concatenate([np.zeros(held), np.sqrt(widths)])
+    dropped = [geometry.design.terms[term].dropped for term in free]
+    weight = np.concatenate([np.zeros(held), np.sqrt(widths + dropped)])
     wanted = min(steps, len(free), len(vectors))
     rows = len(vectors) if geometry.reference.least_squares else len(geometry.Q)
 
