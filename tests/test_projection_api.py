@@ -79,11 +79,11 @@ def test_sampled_rows_estimate_full_validation(monkeypatch):
     data = simulated(2500)
     data[[f"z{j}" for j in range(25)]] = np.random.default_rng(5).normal(size=(2500, 25))
     ppi = ProjectionPredictive(*approximate_fit("y ~ " + " + ".join(data.columns.drop("y")), data))
-    ppi.project(early_stop=12)
+    ppi.project(early_stop=12, validate_search="loo")
     sampled = ppi.compare()
     assert "1000 sampled" in repr(ppi)
     monkeypatch.setattr("bayesselect.projection.validation.MAX_FOLDS", 2500)
-    ppi.project(early_stop=12)
+    ppi.project(early_stop=12, validate_search="loo")
     assert (abs(sampled.elpd - ppi.compare().elpd) <= sampled.dse).all()
 
 
@@ -117,7 +117,7 @@ def test_summary(ppi):
     assert "Call project()" in repr(ppi)
     ppi.project()
     for text in repr(ppi), ppi._repr_html_():
-        assert "x1, x2, g." in text and "Pareto k" in text and "all 120 rows" in text
+        assert "x1, x2, g." in text and "Pareto k" in text and "50 searches" in text
     ppi.project(validate_search=False)
     assert "not validated" in repr(ppi)
     with pytest.raises(ValueError, match="validate_search=True"):

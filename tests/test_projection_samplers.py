@@ -105,6 +105,7 @@ MODELS = [
             ("y ~ x + z", {"priors": OTHER_PRIORS}),
             ("y ~ x + (f|g)", {"noncentered": False}),
             ("y ~ 0 + f + x", {}),
+            ("truncated(positive, lb=0.05, ub=9) ~ x", {}),
             ("k ~ x + f + (1|g)", {"family": "categorical"}),
             ("y ~ x*f", {"center_predictors": False}),
             ("weighted(y, w) ~ x + (1|g)", {}),

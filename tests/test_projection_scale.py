@@ -54,4 +54,4 @@ def test_too_much_work_is_refused():
     model = bmb.Model(formula, data.assign(y=(data.y > 0) * 1), family="bernoulli")
     ppi = ProjectionPredictive(model, tree(model, np.random.default_rng(0).normal(0, 0.001, (400, 251))))
     with pytest.raises(ValueError, match="past the limit.*early_stop"):
-        ppi.project()
+        ppi.project(validate_search="loo")

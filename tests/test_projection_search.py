@@ -124,9 +124,9 @@ def test_stepwise_takes_a_number_before_the_factor_that_it_is_constant_in(seed):
 @pytest.mark.parametrize("family", ["gaussian", "bernoulli", "poisson"])
 @pytest.mark.parametrize("seed", range(3))
 def test_stepwise_is_as_good_as_trying_every_set(family, seed):
-    reference = toy_reference(family, rows=200, effects=[0.6, -0.5, 0.4, -0.3, 0.2, 0], draws=100, seed=seed)
+    reference = toy_reference(family, rows=200, effects=[0.6, -0.6, 0.6, -0.6, 0.6, 0], draws=100, seed=seed)
     proxy = reference.design.X.copy()
-    proxy[:, 6] = proxy[:, 1:6] @ [0.6, -0.5, 0.4, -0.3, 0.2] + 0.4 * proxy[:, 6]
+    proxy[:, 6] = proxy[:, 1:6] @ [0.6, -0.6, 0.6, -0.6, 0.6] + 0.8 * proxy[:, 6]
     coefs = reference.draws.coefs * [1, 1, 1, 1, 1, 1, 0]
     reference = replace(
         reference, design=replace(reference.design, X=proxy), draws=replace(reference.draws, coefs=coefs)

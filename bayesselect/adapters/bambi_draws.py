@@ -62,7 +62,7 @@ class _Reader:
         found, values = self.read(variable, prior)
         return found, values.reshape(self.count, self.predictors, -1).transpose(1, 0, 2)
 
-# %% ../../nbs/adapters/12_bambi_draws.ipynb #e83b69a3
+# %% ../../nbs/adapters/12_bambi_draws.ipynb #afa405bf
 def read_draws(
     model: "Model",  # It need not be built
     idata: xr.DataTree,  # The result of fitting it
@@ -95,7 +95,7 @@ def read_draws(
     scale_variables = {}
     scales = {}
     for position, wanted in labels.scales.items():
-        prior = terms[position].source.prior.args["sigma"]
+        prior = terms[position].source.prior.args.get("sigma")  # None if the prior has a precision
         scale_variables[position], scales[position] = reader.by_predictor(wanted, prior)
 
     priors = [model.marginal_parameters[name].prior for name in empty.family.aux_names]

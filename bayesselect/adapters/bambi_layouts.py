@@ -5,8 +5,7 @@
 # %% auto #0
 __all__ = ['completed', 'uncentred', 'read_reported']
 
-# %% ../../nbs/adapters/14c_bambi_layouts.ipynb #70d29fc8
-import copy
+# %% ../../nbs/adapters/14c_bambi_layouts.ipynb #a89b2476
 from typing import TYPE_CHECKING
 
 import xarray as xr
@@ -15,7 +14,6 @@ from .bambi_draws import read_draws
 from .bambi_models import public_name
 from bayesselect.adapters.bambi_values import (
     centring,
-    coefficient_terms,
     hyperprior_name,
     is_prior,
     read_values,
@@ -24,7 +22,6 @@ from ..model.reference import Reference
 
 if TYPE_CHECKING:
     from bambi import Model
-    from bambi.terms.base import BaseTerm
 
 # %% ../../nbs/adapters/14c_bambi_layouts.ipynb #6c793cc3
 def completed(model: "Model", posterior: xr.Dataset) -> xr.Dataset:
@@ -49,32 +46,8 @@ def uncentred(model: "Model", posterior: xr.Dataset) -> xr.Dataset:
         intercepts[name] = stored - shift.reshape(stored.shape)
     return posterior.assign(intercepts)
 
-# %% ../../nbs/adapters/14c_bambi_layouts.ipynb #c0ac811a
-def _lacks_deviation(term: "BaseTerm") -> bool:
-    return hasattr(term, "hyperprior_alias") and "tau" in term.prior.args
-
-
-def _with_deviation(term: "BaseTerm") -> "BaseTerm":
-    if not _lacks_deviation(term):
-        return term
-
-    restated = copy.copy(term)
-    restated.prior = copy.copy(term.prior)
-    restated.prior.args = term.prior.args | {"sigma": term.prior.args["tau"]}  # Read only as "not fixed"
-    return restated
-
-
-def _with_deviations(model: "Model") -> "Model":
-    if not any(map(_lacks_deviation, coefficient_terms(model))):
-        return model
-    restated = copy.copy(model)
-    restated._components = {name: copy.copy(part) for name, part in model.parameters.items()}
-    for part in restated.conditional_parameters.values():
-        part.terms = {name: _with_deviation(term) for name, term in part.terms.items()}
-    return restated
-
-# %% ../../nbs/adapters/14c_bambi_layouts.ipynb #0438bfd0
+# %% ../../nbs/adapters/14c_bambi_layouts.ipynb #46dcd823
 def read_reported(model: "Model", posterior: xr.Dataset) -> Reference:
     "A model with draws whose intercepts are as Bambi reports them."
     idata = xr.DataTree.from_dict({"posterior": completed(model, posterior)})
-    return read_draws(_with_deviations(model), idata)
+    return read_draws(model, idata)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Poisson', 'NegativeBinomial']
 
-# %% ../../nbs/families/05_counts.ipynb #8501089b
+# %% ../../nbs/families/05_counts.ipynb #5fe7bacc
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -15,6 +15,7 @@ from scipy import special
 from ..core.checks import Array
 from ..core.compiled import kernel
 from .interface import COUNTS, WIDE_SD, Expansion, Family, Guess, Target
+from .rising import log_rising
 
 # %% ../../nbs/families/05_counts.ipynb #c37a17e1
 class Poisson(Family):
@@ -183,7 +184,7 @@ def _expand_any_shape(mean: Array, log_mean: Array, mu: Array, alpha: Array, int
     parts = _expand_rows(laid_out(mean), laid_out(log_mean), minus_log_p, wanted, flat[0], flat[1:])
     return parts.reshape(-1, *shape)
 
-# %% ../../nbs/families/05_counts.ipynb #f6550675
+# %% ../../nbs/families/05_counts.ipynb #5b954a34
 class NegativeBinomial(Family):
     "Counts with the variance mu + mu² / alpha."
 
@@ -198,9 +199,9 @@ class NegativeBinomial(Family):
         alpha = np.exp(aux[0])
         # The gamma function is slow, and counts repeat.
         counts, which = np.unique(y, return_inverse=True) if alpha.shape[-1] == 1 else (y, slice(None))
-        log_ways = special.gammaln(counts + alpha) - special.gammaln(alpha) - special.gammaln(counts + 1)
+        log_ways = log_rising(counts, alpha) - special.gammaln(counts + 1)
         log_mean = eta[0] if self.link_name == "log" else np.log(mean)
-        density = (log_ways - counts * aux[0])[..., which] - (alpha + y) * np.log1p(mean / alpha)
+        density = log_ways[..., which] - (alpha + y) * np.log1p(mean / alpha)
         density += y * log_mean
         return density
 

@@ -6,7 +6,7 @@
 __all__ = ['ExtraZeros', 'ZeroInflated', 'ZeroInflatedPoisson', 'ZeroInflatedNegativeBinomial', 'ZeroInflatedBinomial',
            'CountHurdle', 'HurdlePoisson', 'HurdleNegativeBinomial', 'AmountHurdle', 'HurdleGamma', 'HurdleLogNormal']
 
-# %% ../../nbs/families/05c_zeros.ipynb #4d8fde64
+# %% ../../nbs/families/05c_zeros.ipynb #0b58d968
 from typing import ClassVar
 
 import numpy as np
@@ -26,18 +26,7 @@ from bayesselect.families.positive_counts import (
     PositiveNegativeBinomial,
     PositivePoisson,
 )
-from .rising import TINY, log_rising
-
-# %% ../../nbs/families/05c_zeros.ipynb #9cf0f454
-class _NearPoisson(NegativeBinomial):
-    "The negative binomial family, with a density that is exact for any shape."
-
-    def log_density(self, y: Array, eta: Array, aux: Array, trials: Array) -> Array:
-        mean = self.mean(eta, aux)
-        alpha = np.exp(aux[0])
-        counts, which = np.unique(y, return_inverse=True) if alpha.shape[-1] == 1 else (y, slice(None))
-        log_ways = log_rising(counts, alpha) - special.gammaln(counts + 1)
-        return log_ways[..., which] + y * np.log(mean) - (alpha + y) * np.log1p(mean / alpha)
+from .rising import TINY
 
 # %% ../../nbs/families/05c_zeros.ipynb #b64e8700
 _LOGIT_PSI_SD = 2.5  # Wide enough for any share of zeros from 1% to 99%
@@ -171,14 +160,14 @@ class ZeroInflatedPoisson(ZeroInflated):
     base_kind = Poisson
     part_kind = PositivePoisson
 
-# %% ../../nbs/families/05c_zeros.ipynb #12db2928
+# %% ../../nbs/families/05c_zeros.ipynb #4bcbf185
 class ZeroInflatedNegativeBinomial(ZeroInflated):
     "Negative binomial counts with extra zeros."
 
     name = "zero_inflated_negativebinomial"
     links = NegativeBinomial.links
     aux_names = ("alpha", "psi")
-    base_kind = _NearPoisson
+    base_kind = NegativeBinomial
     part_kind = PositiveNegativeBinomial
 
 # %% ../../nbs/families/05c_zeros.ipynb #a0f66e5a
@@ -253,14 +242,14 @@ class HurdlePoisson(CountHurdle):
     base_kind = Poisson
     part_kind = PositivePoisson
 
-# %% ../../nbs/families/05c_zeros.ipynb #c2de35fe
+# %% ../../nbs/families/05c_zeros.ipynb #43816c08
 class HurdleNegativeBinomial(CountHurdle):
     "Zeros, and negative binomial counts above zero."
 
     name = "hurdle_negativebinomial"
     links = NegativeBinomial.links
     aux_names = ("alpha", "psi")
-    base_kind = _NearPoisson
+    base_kind = NegativeBinomial
     part_kind = PositiveNegativeBinomial
 
 # %% ../../nbs/families/05c_zeros.ipynb #192be1db

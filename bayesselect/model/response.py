@@ -41,7 +41,7 @@ class ResponseReader(Protocol):
     def bounds(self, data: Table) -> Bounds | None:
         "Where each row is truncated, if the response is."
 
-# %% ../../nbs/model/01_response.ipynb #2d72aa99
+# %% ../../nbs/model/01_response.ipynb #bb6c8dfd
 @dataclass(frozen=True, eq=False)
 class Response:
     "The observed outcomes."
@@ -96,6 +96,10 @@ class Response:
 
     def expected_target(self, family: Family, eta: Array, aux: Array) -> Target:
         "The target that each draw of a reference model sets for these rows."
+        if self.weights is not None and family.takes_trials and family.aux_names:
+            raise NotImplementedError(
+                f"A weighted {family.name} response cannot be projected. Refit it unweighted."
+            )
         if family.takes_censoring:
             event = np.ones(len(self)) if self.event is None else self.event
             return family.target_while_at_risk(self.y, event, eta, aux, self.counts)

@@ -23,14 +23,14 @@ from .search import Search
 from .settings import Settings
 from .validation import LeaveOneOut, Step
 
-# %% ../../nbs/projection/13a_block_validation.ipynb #2625775e
-_FAR = 0.25  # A root mean square change of the linear predictor
+# %% ../../nbs/projection/13a_block_validation.ipynb #355a694a
+_FAR = 0.015  # A squared distance for each row, in the units of the loss
 
 
 def _refit_far_folds(search: FoldSearch, fit: Fit, folds: Array, own: Array, common: Array) -> None:
     "Replace the points `own` of these folds by exact fits, where they are far from the points `common`."
     rows = len(search.losses.geometry.data_rows)
-    far = np.flatnonzero(((own - common) ** 2).sum(axis=(0, 2)) > rows * _FAR**2)
+    far = np.flatnonzero((search.losses.near(fit).fitted(own - common) ** 2).sum(axis=1) > rows * _FAR)
     distinct, which = np.unique(search.holds[folds[far]], axis=0, return_inverse=True)
     for number, holds in enumerate(distinct):
         some = far[which == number]

@@ -13,9 +13,10 @@ import numpy as np
 
 from ..core.checks import Array
 
-# %% ../../nbs/projection/03a_blocks.ipynb #00d65b81
+# %% ../../nbs/projection/03a_blocks.ipynb #afd62900
 BLOCKS = 5
 REPEATS = 10
+_MOST_EXCESS = 1.5  # Of a move's variance
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,4 +53,7 @@ class Blocks:
     def changes_of_weight(self, summed: Array) -> Array:
         "How each fold changes each draw's weight, from the (folds, draws) sums of its rows' leave-one-out weights."
         share = np.bincount(self.folds.ravel()) / self.folds.shape[1]
-        return (summed - summed.mean(axis=1, keepdims=True)) / (1 - share[:, None])
+        changes = (summed - summed.mean(axis=1, keepdims=True)) / (1 - share[:, None])
+        variance = share / (1 - share)
+        noise = (changes**2).sum(axis=1)
+        return changes * np.sqrt(np.minimum(_MOST_EXCESS * variance / (variance + noise), 1))[:, None]

@@ -29,7 +29,7 @@ from .settings import Settings
 from .submodel import SubModel
 from .validation import LeaveOneOut, Step, Validation
 
-# %% ../../nbs/projection/17_path.ipynb #4ddd44aa
+# %% ../../nbs/projection/17_path.ipynb #bfb3dba9
 @dataclass(frozen=True, eq=False)
 class Path:
     "Scored submodels of one reference."
@@ -45,7 +45,7 @@ class Path:
     @cached_property
     def submodels(self) -> tuple[SubModel, ...]:
         "A submodel for each step."
-        return tuple(SubModel(self.reference, step) for step in self.steps)
+        return tuple(SubModel(self.reference, step, self.names(step)) for step in self.steps)
 
     @property
     def validated(self) -> bool:

@@ -78,7 +78,7 @@ def _none_good_enough(path: Path, criterion: str) -> str:
         f"{best.elpd_dse:.1f} below it. {remedy}"
     )
 
-# %% ../../nbs/projection/20_selection.ipynb #4165d228
+# %% ../../nbs/projection/20_selection.ipynb #73711335
 class ProjectionPredictive(Summarised):
     "Projection predictive selection from a fitted Bambi model."
 
@@ -263,7 +263,7 @@ class ProjectionPredictive(Summarised):
         if (selected := self._path.smallest_good_enough("mean")) is None:
             verdict = _none_good_enough(self._path, "mean")
         else:
-            verdict = f"Selected, as the smallest {CRITERIA['mean']}: {', '.join(selected.term_names) or 'no terms'}."
+            verdict = f"Selected, as the smallest {CRITERIA['mean']}: {', '.join(selected.set_names) or 'no terms'}."
         return Summary(title, path_table(self._path), [verdict, *self.diagnostics()])
 
     def __len__(self) -> int:

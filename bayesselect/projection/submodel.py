@@ -39,15 +39,16 @@ def _read_times(times: ArrayLike) -> Array:
         raise ValueError(f"times must be 0 or more, but holds {values.min():g}.")
     return values
 
-# %% ../../nbs/projection/15_submodel.ipynb #fbe9cb4a
+# %% ../../nbs/projection/15_submodel.ipynb #9a1ef87c
 class SubModel:
     "A projection of the reference onto some of its terms."
 
-    def __init__(self, reference: Reference, step: Step) -> None:
+    def __init__(self, reference: Reference, step: Step, set_names: list[str] | None = None) -> None:
         self._reference = reference
         self._step = step
         self.term_names = [reference.design.terms[term].name for term in step.terms]
-        self.size = len(step.terms)
+        self.set_names = self.term_names if set_names is None else set_names  # What the search moved in
+        self.size = len(self.set_names)
         self.elpd = step.score.elpd
         self.elpd_se = step.score.se
         self.elpd_diff = step.score.diff
@@ -56,9 +57,9 @@ class SubModel:
     def __repr__(self) -> str:
         return f"SubModel({self.term_names}, elpd_diff={self.elpd_diff:.1f} ± {self.elpd_dse:.1f})"
 
-    def __reduce__(self) -> tuple[type, tuple[Reference, Step]]:
-        alone = Step(tuple(range(self.size)), self._step.draws, self._step.score)
-        return SubModel, (self._model, alone)
+    def __reduce__(self) -> tuple[type, tuple[Reference, Step, list[str]]]:
+        alone = Step(tuple(range(len(self.term_names))), self._step.draws, self._step.score)
+        return SubModel, (self._model, alone, self.set_names)
 
     @cached_property
     def _model(self) -> Reference:
