@@ -115,14 +115,18 @@ def deepest_dip(curve: pd.Series) -> float:
 
 def accuracy(name: str) -> None:
     case = cases()[name]
-    results = pd.concat(Parallel(-1)(delayed(curves)(case, seed) for seed in range(DATA_SETS)))
+    results = pd.concat(
+        Parallel(-1)(delayed(curves)(case, seed) for seed in range(DATA_SETS)), ignore_index=True
+    )
     dips = results.groupby(["scheme", "seed"]).stated.apply(deepest_dip)
     searched = results[(results["size"] > 0) & (results["size"] < len(case.effects))]
     error = searched.stated - searched.truth
     scheme = searched.scheme
+    later = searched["size"] >= 3  # Before that, the luck of the rows swamps any scheme's error
     summary = {
         "bias": error.groupby(scheme).mean(),
         "rmse": (error**2).groupby(scheme).mean() ** 0.5,
+        "rmse from size 3": (error[later] ** 2).groupby(scheme[later]).mean() ** 0.5,
         "dips": (dips > DIP).groupby("scheme").mean(),
         "covered by 2 dse": (error.abs() <= 2 * searched.dse).groupby(scheme).mean(),
     }

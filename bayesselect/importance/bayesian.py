@@ -106,7 +106,7 @@ def _renaming(methods: Mapping[Kind, Method], names: Mapping[Hashable, Hashable]
 
     return {kind: partial(call, method) for kind, method in methods.items()}
 
-# %% ../../nbs/importance/07_bayesian.ipynb #0d46617d
+# %% ../../nbs/importance/07_bayesian.ipynb #9f8f5874
 def from_own_model(
     model: HasReference, data: pd.DataFrame, features: list[Hashable], target: Hashable
 ) -> Predictor:
@@ -117,9 +117,9 @@ def from_own_model(
             "The model was fitted with an exposure, so it predicts rates and not the counts. "
             "Pass model=model.predict, with the observed rates as the target."
         )
-    if reference.family.takes_censoring:
+    if reference.family.takes_censoring or reference.response.event is not None:
         raise ValueError(
-            "A survival model predicts log hazards and not the times. "
+            "A survival model's censored times cannot be scored as values. "
             "Pass model=model.predict, with a scorer of your own that ranks the rows by hazard."
         )
     predictor = from_reference(reference, data, target)
@@ -160,7 +160,7 @@ def _from_any_family(
         return replace(predictor, methods={**predictor.methods, Kind.VALUE: _nothing}, no_mean=str(reason))
     return predictor
 
-# %% ../../nbs/importance/07_bayesian.ipynb #f74b0c2d
+# %% ../../nbs/importance/07_bayesian.ipynb #c7cd9c1b
 def from_bambi(model: "bmb.Model", idata: "xr.DataTree", data: pd.DataFrame, target: Hashable) -> Predictor:
     "A Bambi model with its draws."
     from bayesselect.adapters.bambi_fits import read_fitted  # Other models need no Bambi
@@ -168,5 +168,7 @@ def from_bambi(model: "bmb.Model", idata: "xr.DataTree", data: pd.DataFrame, tar
     try:
         reference = read_fitted(model, idata)
     except NotImplementedError:
+        return _from_any_family(model, idata, data, target)
+    if reference.response.event is not None:  # Its censored rows have no value to compare a mean with
         return _from_any_family(model, idata, data, target)
     return from_reference(reference, data, target)

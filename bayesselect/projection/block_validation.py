@@ -23,8 +23,8 @@ from .search import Search
 from .settings import Settings
 from .validation import LeaveOneOut, Step
 
-# %% ../../nbs/projection/13a_block_validation.ipynb #355a694a
-_FAR = 0.015  # A squared distance for each row, in the units of the loss
+# %% ../../nbs/projection/13a_block_validation.ipynb #6de2c12e
+_FAR = 0.06  # A squared distance for each row, in the units of the loss
 
 
 def _refit_far_folds(search: FoldSearch, fit: Fit, folds: Array, own: Array, common: Array) -> None:
@@ -54,7 +54,7 @@ def _change_in_density(
         change[rows] = (difference * blocks.members(rows)[folds - 1]).sum(axis=0) / REPEATS
     return change
 
-# %% ../../nbs/projection/13a_block_validation.ipynb #a14466d4
+# %% ../../nbs/projection/13a_block_validation.ipynb #22fb5d4f
 class BlockValidation(LeaveOneOut):
     "Scores submodels by leave-one-out, and the search by repeating it without blocks of rows."
 
@@ -100,7 +100,7 @@ class BlockValidation(LeaveOneOut):
         folds = 1 + np.flatnonzero(differs[1:])
         difference = self.scorer.difference(fit)
         search_variance = 0.0
-        if len(folds) and not (fit.lossless and len(fit.span.terms) == terms.shape[1]):
+        if len(folds) and fit.span.rank < len(fit.span.basis):  # At full rank, all sets are one submodel
             change, search_variance = self._effect_of_choice(fit, folds)
             difference += change
         total = score(self.reference_elpd, difference, search_variance)

@@ -99,7 +99,7 @@ def _cheapest_drop(
                 best = change
     return chosen, best
 
-# %% ../../nbs/projection/11c_stepwise.ipynb #e634ac5f
+# %% ../../nbs/projection/11c_stepwise.ipynb #5729d480
 _LEAST_GAIN = 1e-8
 
 
@@ -122,11 +122,12 @@ def _record(subset: Subset, prices: Array, best: Array, losses: Array, step: int
 
 @kernel
 def _search(columns: Columns, subset: Subset, prices: Array, rules: Rules, best: Array) -> int:
-    "Fill `best` with the sets of each size from the present one up. Returns the number of sizes added."
+    "Fill `best` with the sets of each size from the present one up. Returns the most sizes that it added."
     basis = np.empty((min(columns.vectors.shape) + 1, columns.vectors.shape[1]))
     losses = np.full(len(best), np.inf)
     no_prices = np.zeros(len(prices))
     step = 0
+    furthest = 0
     _record(subset, prices, best, losses, step)
     while step + 1 < len(best) and 2 * loss_of(subset, no_prices) >= rules.enough:
         position = _best_addition(columns, subset, prices, rules, basis)
@@ -134,6 +135,7 @@ def _search(columns: Columns, subset: Subset, prices: Array, rules: Rules, best:
             break
         toggle(columns, subset, position)
         step += 1
+        furthest = max(furthest, step)
         improved = _record(subset, prices, best, losses, step)
         while improved and rules.floating and step > 1:
             position, change = _cheapest_drop(columns, subset, prices, rules, basis)
@@ -154,7 +156,7 @@ def _search(columns: Columns, subset: Subset, prices: Array, rules: Rules, best:
             break
         toggle(columns, subset, position)
         _record(subset, prices, best, losses, smaller)
-    return step
+    return furthest
 
 # %% ../../nbs/projection/11c_stepwise.ipynb #970f3c62
 @kernel
