@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Rules', 'search_folds', 'fit_folds']
 
-# %% ../../nbs/projection/11c_stepwise.ipynb #aef14595
+# %% ../../nbs/projection/11c_stepwise.ipynb #71ee4dbe
 from typing import NamedTuple
 
 import numpy as np
@@ -16,9 +16,13 @@ from bayesselect.projection.exchange import (
     Columns,
     Subset,
     change_of,
+    copy_into,
+    empty_subset,
+    inner_step,
     loss_of,
     move_to,
-    refitted,
+    outer_kernel,
+    refit,
     toggle,
 )
 
@@ -32,26 +36,49 @@ class Rules(NamedTuple):
     lookahead: bool  # Whether a set is judged together with the parents that it lacks
     enough: float  # The search ends at a sum of squares below this
 
-# %% ../../nbs/projection/11c_stepwise.ipynb #0c2948fb
+# %% ../../nbs/projection/11c_stepwise.ipynb #a3e2eb39
+class _Room(NamedTuple):
+    "The arrays in which a search works."
+
+    basis: Array  # For `change_of`
+    together: Array  # A set's missing parents, and then itself
+    changes: Array  # What adding each set would do to the loss
+    blocked: Array  # Whether each set may not move, because of its parents or children
+    losses: Array  # The least so far at each size
+    no_prices: Array
+
+
+def _room(columns: Columns, sizes: int, sets: int) -> _Room:
+    return _Room(
+        basis=np.empty((min(columns.vectors.shape) + 1, columns.vectors.shape[1])),
+        together=np.empty(sets, np.int64),
+        changes=np.empty(sets),
+        blocked=np.empty(sets, bool),
+        losses=np.empty(sizes),
+        no_prices=np.zeros(len(columns.needs)),
+    )
+
+# %% ../../nbs/projection/11c_stepwise.ipynb #410a1b4d
 _NONE = -1
 _TIE = 1e-11  # Relative difference below which two changes are equal
 
 
-@kernel
+@inner_step
 def _beats(change: float, best: float) -> bool:
     return change + _TIE * abs(change) < best
 
 
-@kernel
-def _best_addition(columns: Columns, subset: Subset, prices: Array, rules: Rules, basis: Array) -> int:
+@kernel(inline="always")
+def _best_addition(columns: Columns, subset: Subset, prices: Array, rules: Rules, room: _Room) -> int:
     count = len(subset.holds)
-    together = np.empty(count, np.int64)  # A set's missing parents, and then itself
-    changes = np.full(count, np.inf)
+    together = room.together
+    changes = room.changes
+    waits = room.blocked
     for position in range(count):
+        changes[position] = np.inf
         if not subset.holds[position]:
             together[0] = position
-            changes[position] = change_of(columns, subset, prices, together[:1], basis)
-    waits = np.zeros(count, np.bool_)
+            changes[position] = change_of(columns, subset, prices, together[:1], room.basis)
     chosen = _NONE
     best = np.inf
     for position in range(count):
@@ -64,7 +91,7 @@ def _best_addition(columns: Columns, subset: Subset, prices: Array, rules: Rules
         change = np.inf if missing else changes[position]
         if missing and rules.lookahead and changes[position] < np.inf:
             together[missing] = position
-            change = change_of(columns, subset, prices, together[: missing + 1], basis) / (missing + 1)
+            change = change_of(columns, subset, prices, together[: missing + 1], room.basis) / (missing + 1)
         if _beats(change, best):
             chosen = position
             best = change
@@ -78,59 +105,59 @@ def _best_addition(columns: Columns, subset: Subset, prices: Array, rules: Rules
     return chosen
 
 
-@kernel
+@inner_step
 def _cheapest_drop(
-    columns: Columns, subset: Subset, prices: Array, rules: Rules, basis: Array
+    columns: Columns, subset: Subset, prices: Array, rules: Rules, room: _Room
 ) -> tuple[int, float]:
-    stays = rules.fixed.copy()
+    stays = room.blocked
+    copy_into(stays, rules.fixed)
     for position in range(len(stays)):
         if subset.holds[position]:
             for item in range(rules.parents.starts[position], rules.parents.starts[position + 1]):
                 stays[rules.parents.items[item]] = True
-    alone = np.empty(1, np.int64)
+    alone = room.together[:1]
     chosen = _NONE
     best = np.inf
     for position in range(len(stays) - 1, -1, -1):  # Of equals, the later in the formula goes
         if subset.holds[position] and not stays[position]:
             alone[0] = position
-            change = change_of(columns, subset, prices, alone, basis)
+            change = change_of(columns, subset, prices, alone, room.basis)
             if _beats(change, best):
                 chosen = position
                 best = change
     return chosen, best
 
-# %% ../../nbs/projection/11c_stepwise.ipynb #5729d480
+# %% ../../nbs/projection/11c_stepwise.ipynb #2c8a4b71
 _LEAST_GAIN = 1e-8
 
 
-@kernel
+@inner_step
 def _improves(loss: float, best: float) -> bool:
     return loss + _LEAST_GAIN * (1 + abs(loss)) < best
 
 
-@kernel
+@inner_step
 def _record(subset: Subset, prices: Array, best: Array, losses: Array, step: int) -> bool:
     "Keep the present sets if they are the best yet of their size."
     loss = loss_of(subset, prices)
     if not _improves(loss, losses[step]):
         return False
     losses[step] = loss
-    for position in range(len(subset.holds)):
-        best[step, position] = subset.holds[position]
+    copy_into(best[step], subset.holds)
     return True
 
 
-@kernel
-def _search(columns: Columns, subset: Subset, prices: Array, rules: Rules, best: Array) -> int:
+@kernel(inline="always")
+def _search(columns: Columns, subset: Subset, prices: Array, rules: Rules, room: _Room, best: Array) -> int:
     "Fill `best` with the sets of each size from the present one up. Returns the most sizes that it added."
-    basis = np.empty((min(columns.vectors.shape) + 1, columns.vectors.shape[1]))
-    losses = np.full(len(best), np.inf)
-    no_prices = np.zeros(len(prices))
+    losses = room.losses
+    for size in range(len(losses)):
+        losses[size] = np.inf
     step = 0
     furthest = 0
     _record(subset, prices, best, losses, step)
-    while step + 1 < len(best) and 2 * loss_of(subset, no_prices) >= rules.enough:
-        position = _best_addition(columns, subset, prices, rules, basis)
+    while step + 1 < len(best) and 2 * loss_of(subset, room.no_prices) >= rules.enough:
+        position = _best_addition(columns, subset, prices, rules, room)
         if position == _NONE:
             break
         toggle(columns, subset, position)
@@ -138,7 +165,7 @@ def _search(columns: Columns, subset: Subset, prices: Array, rules: Rules, best:
         furthest = max(furthest, step)
         improved = _record(subset, prices, best, losses, step)
         while improved and rules.floating and step > 1:
-            position, change = _cheapest_drop(columns, subset, prices, rules, basis)
+            position, change = _cheapest_drop(columns, subset, prices, rules, room)
             if not _improves(losses[step] + change, losses[step - 1]):
                 break
             toggle(columns, subset, position)
@@ -148,18 +175,46 @@ def _search(columns: Columns, subset: Subset, prices: Array, rules: Rules, best:
         move_to(columns, subset, best[step])
 
     for later in range(step + 1, len(best)):
-        for position in range(len(subset.holds)):
-            best[later, position] = subset.holds[position]
+        copy_into(best[later], subset.holds)
     for smaller in range(step - 1 if rules.floating else 0, 0, -1):
-        position, _ = _cheapest_drop(columns, subset, prices, rules, basis)
+        position, _ = _cheapest_drop(columns, subset, prices, rules, room)
         if position == _NONE:
             break
         toggle(columns, subset, position)
         _record(subset, prices, best, losses, smaller)
     return furthest
 
-# %% ../../nbs/projection/11c_stepwise.ipynb #970f3c62
-@kernel
+# %% ../../nbs/projection/11c_stepwise.ipynb #31c80cad
+@outer_kernel
+def _search_each(
+    columns: Columns,
+    subset: Subset,
+    shared: Subset,
+    targets: Array,
+    prices: Array,
+    rules: Rules,
+    room: _Room,
+    sets: Array,
+) -> int:
+    reached = 0
+    for fold in range(len(targets)):
+        refit(columns, subset, shared, targets[fold])
+        move_to(columns, subset, sets[fold, 0])
+        reached = max(reached, _search(columns, subset, prices[fold], rules, room, sets[fold]))
+    return reached
+
+
+@outer_kernel
+def _fit_each(
+    columns: Columns, subset: Subset, shared: Subset, targets: Array, sets: Array, residuals: Array
+) -> None:
+    for fold in range(len(targets)):
+        refit(columns, subset, shared, targets[fold])
+        for size in range(sets.shape[1]):
+            move_to(columns, subset, sets[fold, size])
+            copy_into(residuals[fold, size], subset.residual)
+
+# %% ../../nbs/projection/11c_stepwise.ipynb #b8d7efb7
 def search_folds(
     columns: Columns,
     shared: Subset,  # A fit whose sets are close to every fold's first
@@ -169,22 +224,12 @@ def search_folds(
     sets: Array,  # (folds, sizes, sets): a mask that holds each fold's start, and receives the larger sizes
 ) -> int:
     "Search in every fold. Returns the most sizes that any added; past its own last, a fold repeats that."
-    reached = 0
-    for fold in range(len(targets)):
-        subset = refitted(columns, shared, targets[fold])
-        move_to(columns, subset, sets[fold, 0])
-        reached = max(reached, _search(columns, subset, prices[fold], rules, sets[fold]))
-    return reached
+    room = _room(columns, *sets.shape[1:])
+    return _search_each(columns, empty_subset(columns), shared, targets, prices, rules, room, sets)
 
 
-@kernel
 def fit_folds(columns: Columns, shared: Subset, targets: Array, sets: Array) -> Array:
     "The residual of each fold's target at each of its `sets`, as (folds, sizes, coordinates)."
     residuals = np.empty((len(targets), sets.shape[1], targets.shape[1]))
-    for fold in range(len(targets)):
-        subset = refitted(columns, shared, targets[fold])
-        for size in range(sets.shape[1]):
-            move_to(columns, subset, sets[fold, size])
-            for index in range(targets.shape[1]):
-                residuals[fold, size, index] = subset.residual[index]
+    _fit_each(columns, empty_subset(columns), shared, targets, sets, residuals)
     return residuals
