@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['KERNELS', 'Rule', 'Kernel', 'normalise']
 
-# %% ../../nbs/families/09c_quadrature.ipynb #46d8ff6f
+# %% ../../nbs/families/09c_quadrature.ipynb #abc7393b
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
@@ -17,7 +17,7 @@ from ..core.checks import Array
 from .continuous import StudentT
 from .counts import NegativeBinomial
 from .interface import Family
-from .lifetimes import Exponential, Weibull, log_mean, log_mean_slope
+from .lifetimes import Weibull, log_mean, log_mean_slope
 from .positive import Gamma
 from .proportions import Beta
 
@@ -85,14 +85,7 @@ class Kernel:
             reach -= step * ~(self.log_density(trial) > floor)
         return peak, np.clip(peak + sides * np.exp(reach), low, high)
 
-# %% ../../nbs/families/09c_quadrature.ipynb #7cb05459
-class _ExponentialKernel(Kernel):
-    def expand(self, u: Array) -> tuple[Array, list[Array]]:
-        z = u - self.peak()
-        ratio = np.exp(z)
-        return z - ratio, [log_mean_slope(self.family, self.eta) * ratio]
-
-
+# %% ../../nbs/families/09c_quadrature.ipynb #13960fba
 class _GammaKernel(Kernel):
     def expand(self, u: Array) -> tuple[Array, list[Array]]:
         alpha = np.exp(self.aux[0])
@@ -209,9 +202,8 @@ class _NegativeBinomialKernel(Kernel):
             start = stop
         return Rule(*map(np.concatenate, zip(*panels)))
 
-# %% ../../nbs/families/09c_quadrature.ipynb #cbffa3d9
+# %% ../../nbs/families/09c_quadrature.ipynb #281197f4
 KERNELS: dict[type[Family], type[Kernel]] = {
-    Exponential: _ExponentialKernel,
     Gamma: _GammaKernel,
     Weibull: _WeibullKernel,
     Beta: _BetaKernel,

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Truncated', 'truncate', 'within']
 
-# %% ../../nbs/families/09d_truncated.ipynb #ca3923f2
+# %% ../../nbs/families/09d_truncated.ipynb #4dfce9bc
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import combinations_with_replacement
@@ -17,12 +17,12 @@ from scipy import special
 
 from ..core.checks import Array
 from ..core.parallel import blocks
-from .continuous import Gaussian, LogNormal, StudentT
+from .continuous import Gaussian, LogNormal, Moments, StudentT
 from .counts import Poisson
 from .distributional import Distributional
 from .interface import LEAST_SPREAD, Expansion, Family, Target
 from .intervals import halfway
-from .lifetimes import Weibull, log_mean, log_mean_slope
+from .lifetimes import Exponential, Weibull, log_mean, log_mean_slope
 from .quadrature import KERNELS, Kernel, normalise
 from .tails import Bounds, check_has_tails, log_between, pick_from_each
 
@@ -116,7 +116,7 @@ class Truncated(Family):
             high = np.where(short, high, middle)
         return np.maximum(high.round() if self.support.discrete else high, start)
 
-# %% ../../nbs/families/09d_truncated.ipynb #6bcb1204
+# %% ../../nbs/families/09d_truncated.ipynb #46778155
 _DEEPEST = 100  # The fall in log Z at which the penalty begins
 _STIFFNESS = 1e-5
 
@@ -124,7 +124,10 @@ _STIFFNESS = 1e-5
 class _TruncatedNormal(Truncated):
     def mean(self, eta: Array, aux: Array) -> Array:
         if not isinstance(self.base, LogNormal):
-            return self._describe(eta, aux)[0]
+            return (
+                self.base.mean(eta, aux)
+                + np.exp(aux[0]) * self._moments(eta, aux, self.log_mass(eta, aux))[0]
+            )
         shifted = (self.base.mean(eta, aux) + np.exp(2 * aux[0]))[None]
         tilted = replace(self, base=LogNormal("identity")).log_mass(shifted, aux)
         return self.base.expected(eta, aux) * np.exp(tilted - self.log_mass(eta, aux))
@@ -150,19 +153,19 @@ class _TruncatedNormal(Truncated):
         first, second, *_ = self._moments(eta, aux, log_mass)
         sigma = np.exp(aux[0])
         mean = self.base.mean(eta, aux) + sigma * first
-        return mean, mean**2 + sigma**2 * (second - first**2), log_mass
+        return *Moments.of(mean, sigma**2 * (second - first**2)), log_mass
 
     def _expand(self, eta: Array, aux: Array, target: Target) -> Expansion:
-        mean, mean_square, reference_log_mass = target
+        *moments, reference_log_mass = target
         log_mass = self.log_mass(eta, aux)
         first, second, third, fourth = self._moments(eta, aux, log_mass)
         sigma = np.exp(aux[0])
         slope = (1 if self.link_name == "identity" else self.link.slope(eta[0])) / sigma
-        error = (mean - self.base.mean(eta, aux)) / sigma
-        square = error**2 + (mean_square - mean**2) / sigma**2
+        error, square = Moments(*moments).errors(self.base.mean(eta, aux))
+        square = square / sigma**2
         local = Expansion(
             loss=aux[0] + square / 2 + log_mass,
-            score=[slope * (first - error), second - square],
+            score=[slope * (first + error / sigma), second - square],
             curvature={
                 (0, 0): slope**2 * np.maximum(second - first**2, LEAST_SPREAD),
                 (0, 1): slope * (third - first * second),
@@ -209,6 +212,39 @@ class _TruncatedPoisson(Truncated):
         loss = self.base.mean(eta, aux) - target[0] * log_mean(self.base, eta) + log_mass
         return Expansion(
             loss, [slope * (mean - target[0])], {(0, 0): slope**2 * np.maximum(variance, LEAST_SPREAD)}
+        )
+
+# %% ../../nbs/families/09d_truncated.ipynb #c03a78b6
+_WIDEST = 200.0  # In means. An upper bound beyond this cuts off nothing
+_NARROW = 1e-2  # Below this, series keep the digits that the formulas lose
+
+
+class _TruncatedExponential(Truncated):
+    def mean(self, eta: Array, aux: Array) -> Array:
+        return np.maximum(self.limits.lower, 0) + self._describe(eta, aux)[0]
+
+    def _moments(self, scale: Array) -> tuple[Array, Array, Array]:
+        "The excess's mean and variance in units of `scale`, and its uncut chance of staying below the upper bound."
+        x = np.minimum((self.limits.upper - np.maximum(self.limits.lower, 0)) / scale, _WIDEST)
+        grown = np.expm1(x)
+        ratio = x / grown
+        square = x * x
+        mean = np.where(x < _NARROW, x / 2 - square / 12 * (1 - square / 60), 1 - ratio)
+        variance = np.where(x < _NARROW, square / 12 * (1 - square / 20), 1 - ratio * (ratio + x))
+        return mean, variance, grown / (1 + grown)
+
+    def _describe(self, eta: Array, aux: Array) -> Target:
+        scale = self.base.mean(eta, aux)
+        return (scale * self._moments(scale)[0],)
+
+    def _expand(self, eta: Array, aux: Array, target: Target) -> Expansion:
+        scale = self.base.mean(eta, aux)
+        mean, variance, mass = self._moments(scale)
+        slope = log_mean_slope(self.base, eta)
+        wanted = target[0] / scale
+        loss = wanted + log_mean(self.base, eta) + np.log(mass)
+        return Expansion(
+            loss, [slope * (mean - wanted)], {(0, 0): slope**2 * np.maximum(variance, LEAST_SPREAD)}
         )
 
 # %% ../../nbs/families/09d_truncated.ipynb #5ffebf30
@@ -297,11 +333,12 @@ class _TruncatedStudent(_Integrated):
             size = np.exp(-power * nearer - log_constant) * -np.expm1(-power * np.abs(high - low)) / power
             return centre + unit * np.where(low == high, 0, np.sign(high - low) * size)
 
-# %% ../../nbs/families/09d_truncated.ipynb #0002ac47
+# %% ../../nbs/families/09d_truncated.ipynb #0fcab0b8
 _KINDS: dict[type[Family], type[Truncated]] = {
     Gaussian: _TruncatedNormal,
     LogNormal: _TruncatedNormal,
     Poisson: _TruncatedPoisson,
+    Exponential: _TruncatedExponential,
     StudentT: _TruncatedStudent,
 }
 
