@@ -49,7 +49,7 @@ def _panels(first: int, last: int, trials: int, kappa: float) -> tuple[Array, Ar
         first += size
     return np.concatenate(points), np.concatenate(weights)
 
-# %% ../../nbs/families/07a_beta_binomial.ipynb #169ff848
+# %% ../../nbs/families/07a_beta_binomial.ipynb #94f4c608
 _DEVIATIONS = 7
 _TAIL_LENGTHS = 25
 
@@ -70,11 +70,9 @@ class _Law(NamedTuple):
         log_ways = -np.log1p(trials) - special.betaln(y + 1, failures + 1)
         of_successes = y * self.log_p + log_rising(y, np.exp(self.log_p + self.log_kappa))
         of_failures = failures * self.log_q + log_rising(failures, np.exp(self.log_q + self.log_kappa))
-        distinct, which = np.unique(
-            trials, return_inverse=True
-        )  # The gamma function is slow, and trials repeat
         kappa = np.exp(self.log_kappa)
-        if kappa.shape[-1] == 1:
+        if kappa.shape[-1] == 1 and np.ndim(trials):  # The gamma function is slow, and trials repeat
+            distinct, which = np.unique(trials, return_inverse=True)
             of_trials = log_rising(distinct, kappa)[..., np.ravel(which)]
         else:
             of_trials = log_rising(np.asarray(trials), kappa)
@@ -82,6 +80,8 @@ class _Law(NamedTuple):
 
     def bulk(self, trials: int) -> tuple[int, int]:
         "The first and last counts that any of the distributions gives a probability that matters."
+        if trials <= _TAIL_LENGTHS:
+            return 0, trials
         kappa = np.exp(self.log_kappa)
         mean = trials * np.exp(self.log_p)
         dispersion = (kappa + trials) / (kappa + 1)
@@ -143,7 +143,7 @@ def _expected_moments(law: _Law, trials: Array) -> _Moments:
         of_trials=np.broadcast_to(of_trials, (draws, *of_trials.shape)),
     )
 
-# %% ../../nbs/families/07a_beta_binomial.ipynb #aa2ec827
+# %% ../../nbs/families/07a_beta_binomial.ipynb #90e19ee6
 _LEAST_CURVATURE = 0.25
 _FIRST_KAPPA = 10.0
 
@@ -196,25 +196,28 @@ class BetaBinomial(Blockwise):
 
     def expand_block(self, eta: Array, aux: Array, target: Target) -> Expansion:
         mu, shares, nodes, of_successes, of_failures, of_trials = target
-        log_p, log_q = self.link.log_tails(eta[0])
-        log_slope = self.link.log_slope(eta[0])
-        rise = np.exp(log_slope - log_p)  # How fast log a rises
-        fall = np.exp(log_slope - log_q)  # How fast log b falls
-        a = expected_rising(nodes, of_successes, np.exp(log_p + aux[0]))
-        b = expected_rising(nodes, of_failures, np.exp(log_q + aux[0]))
-        whole = expected_rising(nodes, of_trials, np.exp(aux[0]))
+        p, q, slope = self.link.tails(eta[0])
+        kappa = np.exp(aux[0])
+        rise = slope / p  # How fast log a rises
+        fall = slope / q  # How fast log b falls
+        a = expected_rising(nodes, of_successes, kappa * p)
+        b = expected_rising(nodes, of_failures, kappa * q)
+        whole = expected_rising(nodes, of_trials, kappa)
+        failures = 1 - mu
 
         up = rise * (mu + a.slope)
-        down = fall * (1 - mu + b.slope)
+        down = fall * (failures + b.slope)
         score = down - up
-        positive_part = np.abs(rise * (up - rise * a.bend) + fall * (down - fall * b.bend))
+        of_a = rise * a.bend
+        of_b = fall * b.bend
+        positive_part = np.abs(rise * (up - of_a) + fall * (down - of_b))
         on_eta = np.maximum(positive_part + score * self.link.bend(eta[0]), _LEAST_CURVATURE * positive_part)
         return Expansion(
-            loss=whole.value - a.value - b.value - mu * log_p - (1 - mu) * log_q,
+            loss=whole.value - a.value - b.value - mu * np.log(p) - failures * np.log(q),
             score=[score, whole.slope - a.slope - b.slope],
             curvature=shape_curvature(
                 on_eta,
-                fall * b.bend - rise * a.bend,
+                of_b - of_a,
                 whole.bend - a.bend - b.bend,
                 shares if aux[0].shape[-1] == 1 else None,
             ),

@@ -12,8 +12,8 @@ from ..core.checks import Array
 from ..core.parallel import blocks
 from .interface import Expansion, Family, Target
 
-# %% ../../nbs/families/05d_blockwise.ipynb #cc32c8a7
-_BLOCK_CELLS = 2**13
+# %% ../../nbs/families/05d_blockwise.ipynb #74afa895
+_BLOCK_CELLS = 2**14
 
 
 def _of_draws(values: Array, block: slice) -> Array:

@@ -5,13 +5,14 @@
 # %% auto #0
 __all__ = ['PositiveFit', 'PositivePoisson', 'trials_from', 'PositiveBinomial', 'PositiveNegativeBinomial']
 
-# %% ../../nbs/families/05b_positive_counts.ipynb #275a09b8
+# %% ../../nbs/families/05b_positive_counts.ipynb #15b8a5c9
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from ..core.checks import Array, listing
+from ..core.compiled import kernel
 from .interface import Expansion, Family, Target
 from .rising import TINY, RisingRule, expected_rising, shape_curvature
 
@@ -25,7 +26,7 @@ class PositiveFit(NamedTuple):
     log_above: Array
     slopes: list[Array]  # Of log_above, in the linear predictor and any shape
 
-# %% ../../nbs/families/05b_positive_counts.ipynb #20e5380a
+# %% ../../nbs/families/05b_positive_counts.ipynb #c2b4be66
 class _Series(NamedTuple):
     "A count distribution, as in the table."
 
@@ -57,7 +58,8 @@ def _log_mean(base: Family, eta: Array, mean: Array) -> tuple[Array, Array | flo
     "The log of the mean, and its slope in the linear predictor."
     if base.link_name == "log":
         return eta[0], 1.0
-    return np.log(mean), base.link.slope(eta[0]) / mean
+    slope = 1.0 if base.link_name == "identity" else base.link.slope(eta[0])
+    return np.log(mean), slope / mean
 
 
 def _after_first_event(rng: np.random.Generator, rate: Array) -> Array:
@@ -144,7 +146,45 @@ def _rising_weights(mean: Array, alpha: Array, scale: Array, shares: Array) -> T
         weights[draw] = rule.weigh(integrate @ (h if len(a) > 1 else h @ shares[:, None]))
     return np.broadcast_to(rule.nodes, weights.shape[:2]), weights
 
-# %% ../../nbs/families/05b_positive_counts.ipynb #6c8794cd
+# %% ../../nbs/families/05b_positive_counts.ipynb #c453e807
+@kernel(error_model="numpy")
+def _in_log_alpha(
+    odds: Array,  # The mean over alpha. All the arrays are flat
+    log_dispersion: Array,
+    alpha: Array,
+    zero: Array,
+    above: Array,
+    positive: Array,
+    mu: Array,
+) -> tuple[Array, Array, Array, Array]:
+    "The slope of log_above, and then, without G: the score, its part that Z makes, and the curvature."
+    above_slopes = np.empty_like(odds)
+    scores = np.empty_like(odds)
+    pulls = np.empty_like(odds)
+    bends = np.empty_like(odds)
+    for cell in range(len(odds)):
+        p = 1 / (1 + odds[cell])
+        q = odds[cell] * p  # The slope of θ
+        scale = alpha[cell] / above[cell]
+        rate_slope = scale * (log_dispersion[cell] - q)  # Of Z, over the chance of a positive count
+        above_slope = rate_slope * zero[cell]
+        pull = positive[cell] * rate_slope
+        push = mu[cell] * q
+        bend = pull * (1 - above_slope) - positive[cell] * scale * q * q + push * p
+        above_slopes[cell] = above_slope
+        scores[cell] = pull - push
+        pulls[cell] = pull
+        bends[cell] = bend
+    return above_slopes, scores, pulls, bends
+
+
+def _flat(values: Array, shape: tuple[int, ...]) -> Array:
+    "One value for each draw and row."
+    return (
+        values if values.shape == shape and values.flags.carray else np.full(shape, values, float)
+    ).ravel()
+
+# %% ../../nbs/families/05b_positive_counts.ipynb #6e3971c9
 class PositiveNegativeBinomial(PositivePoisson):
     "Its moments are the mean, each row's share of the weight, and the nodes and weights of G."
 
@@ -173,20 +213,19 @@ class PositiveNegativeBinomial(PositivePoisson):
         fit = _truncate(series, positive, mu)
 
         rising = expected_rising(nodes, weights, alpha)
-        q = odds / dispersion  # The slope of θ in log alpha
-        rate_slope = alpha * (log_dispersion - q)  # Of Z
-        above_slope = rate_slope * fit.zero / fit.above
-        scale = positive / fit.above
-        pull = scale * rate_slope
-        push = mu * q
-        on_alpha = pull * (1 - above_slope) - scale * alpha * q * q + push / dispersion - rising.bend
+        shape = fit.local.loss.shape
+        cells = (
+            _flat(values, shape)
+            for values in (odds, log_dispersion, alpha, fit.zero, fit.above, positive, mu)
+        )
+        above_slope, score, pull, on_alpha = (values.reshape(shape) for values in _in_log_alpha(*cells))
         local = Expansion(
             loss=fit.local.loss - rising.value,
-            score=[*fit.local.score, pull - push - rising.slope],
+            score=[*fit.local.score, score - rising.slope],
             curvature=shape_curvature(
                 fit.local.curvature[0, 0],
                 -pull * fit.slopes[0],
-                on_alpha,
+                on_alpha - rising.bend,
                 shares if alpha.shape[-1] == 1 else None,
             ),
         )

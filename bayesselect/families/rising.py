@@ -5,18 +5,35 @@
 # %% auto #0
 __all__ = ['TINY', 'log_rising', 'RisingRule', 'Rising', 'expected_rising', 'shape_curvature']
 
-# %% ../../nbs/families/05a_rising.ipynb #012c65e1
-from collections.abc import Callable
-from functools import cache
+# %% ../../nbs/families/05a_rising.ipynb #578aef83
 from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
 from ..core.checks import Array
+from ..core.compiled import kernel
 
-# %% ../../nbs/families/05a_rising.ipynb #190fd3cf
+# %% ../../nbs/families/05a_rising.ipynb #49694696
 _LARGE_SHAPE = 1e3  # From here on, the first term of Stirling's series is exact to rounding
+_FEW_FACTORS = 16
+_LEAST_SHAPE = 1e-15  # From here on, so few factors cannot overflow
+
+
+@kernel(error_model="numpy")
+def _multiply_out(y: Array, inverses: Array) -> None:
+    "Replace each inverse of a shape by its product. Both arrays are flat."
+    for cell in range(len(y)):
+        product = 1.0
+        for j in range(1, y[cell]):
+            product *= 1 + j * inverses[cell]
+        inverses[cell] = product
+
+
+def _log_product(y: Array, shape: Array) -> Array:
+    values = np.divide(1, shape, out=np.empty(np.broadcast(y, shape).shape))
+    _multiply_out(np.full(values.shape, y, np.int8).ravel(), values.ravel())
+    return np.log(values, out=values)
 
 
 def log_rising(
@@ -24,6 +41,8 @@ def log_rising(
     shape: Array,
 ) -> Array:
     "The log of gamma(y + shape) / gamma(shape), less y log(shape)."
+    if ((y >= 0) & (y <= _FEW_FACTORS) & (y == np.floor(y))).all() and (shape > _LEAST_SHAPE).all():
+        return _log_product(y, shape)
     direct = special.gammaln(y + shape) - special.gammaln(shape) - y * np.log(shape)
     large = shape > _LARGE_SHAPE
     if not large.any():
@@ -86,9 +105,26 @@ class Rising(NamedTuple):
     slope: Array
     bend: Array
 
-# %% ../../nbs/families/05a_rising.ipynb #c0da0faf
+# %% ../../nbs/families/05a_rising.ipynb #f7bbdee5
+@kernel(error_model="numpy")
+def _factors(nodes: Array, shape: Array) -> Array:
+    "1 plus each node over a, as (draws, nodes, rows)."
+    draws, rows = shape.shape
+    factors = np.empty((draws, nodes.shape[1], rows))
+    inverses = np.empty(rows)
+    for draw in range(draws):
+        for row in range(rows):
+            inverses[row] = 1 / shape[draw, row]
+        for k in range(nodes.shape[1]):
+            node = nodes[draw % len(nodes), k]
+            for row in range(rows):
+                factors[draw, k, row] = 1 + node * inverses[row]
+    return factors
+
+
+@kernel(error_model="numpy")
 def _add_terms(nodes: Array, weights: Array, shape: Array, logs: Array) -> Array:
-    "G and its derivatives, as (3, draws, rows). `logs` holds the logs of a, and of a plus each node."
+    "G and its derivatives, as (3, draws, rows). `logs` holds the logs of the factors."
     draws, rows = shape.shape
     sums = np.zeros((3, draws, rows))
     for draw in range(draws):
@@ -97,19 +133,12 @@ def _add_terms(nodes: Array, weights: Array, shape: Array, logs: Array) -> Array
             by_row = weights[draw % len(weights), k]
             for row in range(rows):
                 fraction = node / (node + shape[draw, row])
-                sums[0, draw, row] += by_row[row] * (logs[k + 1, draw, row] - logs[0, draw, row])
+                sums[0, draw, row] += by_row[row] * logs[draw, k, row]
                 sums[1, draw, row] -= by_row[row] * fraction
                 sums[2, draw, row] += by_row[row] * fraction * (1 - fraction)
     return sums
 
-
-@cache
-def _compiled_add_terms() -> Callable[[Array, Array, Array, Array], Array]:
-    from bayesselect.core.compiled import kernel  # Slow to load
-
-    return kernel(error_model="numpy")(_add_terms)
-
-# %% ../../nbs/families/05a_rising.ipynb #1b8d1a92
+# %% ../../nbs/families/05a_rising.ipynb #330274e9
 def expected_rising(
     nodes: Array,  # (draws, nodes)
     weights: Array,  # (draws, nodes, rows), or one column for the average over the rows
@@ -118,13 +147,13 @@ def expected_rising(
     "G at these shapes."
     if weights.shape[-1] < shape.shape[-1]:
         raise NotImplementedError("A shape parameter can vary by row only if its target's does.")
-    shape = np.broadcast_to(shape, np.broadcast_shapes(shape.shape, weights[:, 0].shape))
-    logs = np.empty((1 + nodes.shape[1], *shape.shape))
-    logs[0] = shape
-    np.add(nodes.T[..., None], shape, out=logs[1:])
+    shape = np.full((max(len(shape), len(weights)), weights.shape[-1]), shape)
+    nodes = nodes.copy()
+    logs = _factors(nodes, shape)
     np.log(logs, out=logs)  # NumPy's logarithm is several times quicker than numba's
-    parts = (np.require(values, requirements=("C", "W")) for values in (nodes, weights, shape, logs))
-    return Rising(*_compiled_add_terms()(*parts))
+    if not weights.flags.carray:  # Each further layout would be compiled anew
+        weights = weights.copy()
+    return Rising(*_add_terms(nodes, weights, shape, logs))
 
 # %% ../../nbs/families/05a_rising.ipynb #71fc5e5e
 TINY = 1e-300  # Added to a divisor that is zero only where its numerator is

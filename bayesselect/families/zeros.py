@@ -99,18 +99,19 @@ class ExtraZeros(Family):
         "Whether each draw and row escapes being an extra zero."
         return rng.random(eta.shape[1:]) < special.expit(aux[-1])
 
-# %% ../../nbs/families/05c_zeros.ipynb #39fb9c39
+# %% ../../nbs/families/05c_zeros.ipynb #fb7277b7
 def _inflate(fit: PositiveFit, logit_psi: Array, positive: Array) -> Expansion:
     "The loss of the positive counts, plus the Bernoulli loss of there being one."
     log_psi, log_rest = LINKS["logit"].log_tails(logit_psi)
     psi = np.exp(log_psi)
     rest = np.exp(log_rest)
-    above = psi * fit.above
-    zero = rest + psi * fit.zero
-    loss = fit.local.loss - positive * (log_psi + fit.log_above) - (1 - positive) * np.log(zero)
+    zero = psi * fit.zero + rest
+    absent = 1 - positive
+    loss = fit.local.loss - positive * (log_psi + fit.log_above)
+    loss -= absent * np.log(zero)
 
-    odds = above / zero
-    pull = (1 - positive) * odds - positive  # The score in log r
+    odds = psi * fit.above / zero
+    pull = absent * odds - positive  # The score in log r
     slopes = [*fit.slopes, rest]
     score = [own + pull * slope for own, slope in zip(fit.local.score, fit.slopes, strict=True)]
     curvature: dict[tuple[int, int], Array] = {}
