@@ -35,7 +35,7 @@ REALS = Support("finite numbers")
 POSITIVE = Support("positive values", lambda y: y > 0, lower=0)
 COUNTS = Support("counts", lambda y: (y >= 0) & (y == np.floor(y)), lower=0, discrete=True)
 
-# %% ../../nbs/families/02_interface.ipynb #15317269
+# %% ../../nbs/families/02_interface.ipynb #2c6f90e4
 type Target = tuple[Array, ...]  # Expectations of the response, each with draws on its first axis
 
 
@@ -45,6 +45,15 @@ class Expansion(NamedTuple):
     loss: Array
     score: list[Array]
     curvature: dict[tuple[int, int], Array]  # The upper triangle; what is left out is zero
+
+    def changes_of_score(self, moves: list[Array]) -> list[Array]:
+        "How each row's scores change as its predictors and the auxiliary parameters make these small moves."
+        changes = [self.curvature[a, a] * move for a, move in enumerate(moves)]
+        for (a, b), curvature in self.curvature.items():
+            if a != b:
+                changes[a] += curvature * moves[b]
+                changes[b] += curvature * moves[a]
+        return changes
 
 
 class Guess(NamedTuple):

@@ -92,7 +92,7 @@ def _with_prior(local: Expansion, effects: Array, group_effects: Array | None) -
     }
     return Expansion(local.loss + penalty, score, curvature)
 
-# %% ../../nbs/model/06_problem.ipynb #14adb958
+# %% ../../nbs/model/06_problem.ipynb #ff2227ce
 @dataclass(frozen=True, eq=False)
 class Problem:
     "A family's loss as a function of the coefficients of `X` and the auxiliary parameters."
@@ -167,12 +167,7 @@ class Problem:
     def hessian_times(self, local: Expansion, direction: Array) -> Array:
         "Each fit's Hessian times its row of `direction`, without forming the Hessian."
         moves = [direction[:, slot] @ design.T for slot, design in zip(self.slots, self.designs)]
-        changes = [np.zeros_like(move) for move in moves]
-        for (a, b), curvature in local.curvature.items():
-            changes[a] += curvature * moves[b]
-            if a != b:
-                changes[b] += curvature * moves[a]
-        return self.gradient(Expansion(local.loss, changes, {}))
+        return self.gradient(Expansion(local.loss, local.changes_of_score(moves), {}))
 
     def _eta(self, coefs: Array) -> Array:
         return coefs @ self.X.T
@@ -183,6 +178,8 @@ class Problem:
 
     def _hessian_block(self, a: int, b: int, curvature: Array) -> Array:
         if b >= self.predictors:
+            if curvature.strides[1] == 0:  # The same in every row, and slow to multiply as it is
+                return (curvature[:, :1] * self.designs[a].sum(axis=0))[..., None]
             return (curvature @ self.designs[a])[..., None]
         if self._products is not None:
             return (curvature @ self._products.values)[:, self._products.place]

@@ -66,7 +66,7 @@ def _one_formula_at_a_time(problem: Problem, mean_eta: Array) -> list[Problem]:
         problems.append(replace(problem, moves=moves[:, :rows], offset=offset, prior_rows=prior_rows))
     return problems
 
-# %% ../../nbs/projection/07a_draw_fits.ipynb #132e4a3b
+# %% ../../nbs/projection/07a_draw_fits.ipynb #a0afb525
 _SEARCH_THRESHOLD = 1e-3
 _FINAL_TIGHTENING = 1e-3
 _NEGLIGIBLE = 1e-8  # A distance from the span that is rounding error
@@ -103,9 +103,14 @@ class DrawFitter:
         if fit.lossless:
             return fit
         problem = self.geometry.problem(fit.span.basis)
-        return self._fit_draws(
-            fit.span, problem, pack(fit.coefs, fit.aux), self._threshold * _FINAL_TIGHTENING
-        )
+        start = pack(fit.coefs, fit.aux)
+        threshold = self._threshold * _FINAL_TIGHTENING
+        solution = self._minimise(problem, start + fit.untaken, self._targets, threshold)
+        outside = np.flatnonzero(np.isinf(solution.loss))
+        if len(outside):
+            again = self._minimise(problem, start[outside], self._targets.take(outside), threshold)
+            solution.theta[outside] = again.theta
+        return Fit(fit.span, *problem.unpack(solution.theta), lossless=False)
 
     def surface(self, vectors: Array, folds: Array) -> Surface:
         "The loss of each fold's average draw, with the auxiliary parameters held at the reference's mean."
@@ -139,5 +144,5 @@ class DrawFitter:
         return solution
 
     def _fit_draws(self, span: Span, problem: Problem, start: Array, threshold: float) -> Fit:
-        coefs, aux = problem.unpack(self._minimise(problem, start, self._targets, threshold).theta)
-        return Fit(span, coefs, aux, lossless=False)
+        solution = self._minimise(problem, start, self._targets, threshold)
+        return Fit(span, *problem.unpack(solution.theta), lossless=False, untaken=solution.untaken)

@@ -5,9 +5,9 @@
 # %% auto #0
 __all__ = ['SparseProblem', 'descend_sparse']
 
-# %% ../../nbs/projection/08a_sparse_newton.ipynb #093a0c10
+# %% ../../nbs/projection/08a_sparse_newton.ipynb #9ce3b5f2
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -15,7 +15,7 @@ from scipy import sparse
 
 from ..core.checks import Array
 from ..families.interface import Expansion
-from ..model.newton import MAX_ITERATIONS, Solution
+from ..model.newton import Solution, Step, iterate
 from ..model.problem import Targets
 from bayesselect.model.sparse_systems import (
     Elimination,
@@ -26,7 +26,10 @@ from bayesselect.model.sparse_systems import (
 )
 from .geometry import Geometry
 
-# %% ../../nbs/projection/08a_sparse_newton.ipynb #3e8b3cce
+# %% ../../nbs/projection/08a_sparse_newton.ipynb #f55b24c8
+_STEP_TOLERANCE = 1e-3
+
+
 class SparseProblem:
     "The loss on a `basis` of a geometry of common columns, with group terms added to the main formula."
 
@@ -45,24 +48,29 @@ class SparseProblem:
         effects = theta[:, self.common_size :].reshape(len(theta), self.common.predictors, self._Z.shape[1])
         return *self.common.unpack(theta[:, : self.common_size]), effects.transpose(1, 0, 2)
 
-    def expand(self, theta: Array, targets: Targets) -> tuple[Expansion, Array]:
-        "Each fit's loss with its derivatives by row, and its gradient."
+    def expand(self, theta: Array, targets: Targets) -> Expansion:
+        "Each fit's loss with its derivatives by row. The prior's score in the effects comes after the rows' scores."
         common, effects = np.hsplit(theta, [self.common_size])
         offset = np.zeros((self._eta_count, len(theta), len(self.common.X))) + self.common.offset
         self._add_effects(offset, self.unpack(theta)[2])
         local = replace(self.common, offset=offset).expand(common, Targets(targets.moments))
         if targets.group_effects is not None:
             effects = effects - targets.group_effects.reshape(effects.shape)
-        with np.errstate(all="ignore"):
-            gradient = self._by_parameter(local.score, effects)
-        return local._replace(loss=local.loss + (effects**2).sum(axis=1) / 2), gradient
+        return Expansion(local.loss + (effects**2).sum(axis=1) / 2, [*local.score, effects], local.curvature)
+
+    def step(self, local: Expansion, precondition: LinearMap | None) -> Step:
+        "Newton's step for each fit."
+        gradient = self._by_parameter(local.score[:-1], local.score[-1])
+        precondition = precondition or self.preconditioner(local)
+        change = solve_each(partial(self.hessian_times, local), precondition, -gradient, _STEP_TOLERANCE)
+        return Step(gradient, change, change[:, self.common_size - self.common.aux_count : self.common_size])
 
     def hessian_times(self, local: Expansion, direction: Array) -> Array:
         "Each fit's Hessian times its row of `direction`."
         coefs, aux, effects = self.unpack(direction)
         eta = coefs @ self._moves
         self._add_effects(eta, effects)
-        return self._by_parameter(_changes_of_score(local, [*eta, *aux]), direction[:, self.common_size :])
+        return self._by_parameter(local.changes_of_score([*eta, *aux]), direction[:, self.common_size :])
 
     def preconditioner(self, local: Expansion) -> LinearMap:
         "Nearly the inverse of the first fit's Hessian."
@@ -92,40 +100,10 @@ class SparseProblem:
         common = self.common.gradient(Expansion(np.empty(len(from_prior)), scores, {}))
         return np.hstack([common, np.hstack(effects) + from_prior])
 
-
-def _changes_of_score(local: Expansion, moves: list[Array]) -> list[Array]:
-    "How each row's scores change as its predictors and the auxiliary parameters move."
-    changes = [local.curvature[a, a] * move for a, move in enumerate(moves)]
-    for (a, b), curvature in local.curvature.items():
-        if a != b:
-            changes[a] += curvature * moves[b]
-            changes[b] += curvature * moves[a]
-    return changes
-
-# %% ../../nbs/projection/08a_sparse_newton.ipynb #6dba3aaf
-_STEP_TOLERANCE = 1e-3
-_EXACT_DECREMENT = 1e-6
-_INEXACT_DECREMENT = 1e-11
-_ROUNDING = 1e-13  # A loss that rises by less than this share has not risen
+# %% ../../nbs/projection/08a_sparse_newton.ipynb #15213578
+_THRESHOLD = 1e-6  # On the Newton decrement
 
 
-@dataclass(frozen=True, eq=False)
-class _Step:
-    change: Array
-    decrement: Array
-
-
-def _newton_step(
-    problem: SparseProblem, local: Expansion, gradient: Array, precondition: LinearMap | None
-) -> _Step:
-    precondition = precondition or problem.preconditioner(local)
-    change = solve_each(partial(problem.hessian_times, local), precondition, -gradient, _STEP_TOLERANCE)
-    decrement = -(change * gradient).sum(axis=1)
-    change[decrement < 0] *= -1  # An indefinite Hessian points uphill
-    largest_aux = np.abs(problem.unpack(change)[1]).max(axis=0, initial=1)
-    return _Step(change / largest_aux, np.abs(decrement))
-
-# %% ../../nbs/projection/08a_sparse_newton.ipynb #4a89e283
 def descend_sparse(
     problem: SparseProblem,
     start: Array,  # A row of parameters for each target, with a finite loss
@@ -133,33 +111,5 @@ def descend_sparse(
     precondition: LinearMap | None = None,  # By default the first fit's Hessian is factorised at every step
 ) -> Solution:
     "Each target's best parameters."
-    family = problem.common.family
-    threshold = _EXACT_DECREMENT if family.exact_curvature and not family.bounded else _INEXACT_DECREMENT
-    theta = start.copy()
-    loss = np.full(len(start), np.inf)
-    change = np.zeros_like(start)
-    decrement = np.full(len(start), np.inf)
-    active = np.arange(len(start))
-    for _ in range(MAX_ITERATIONS):
-        local, gradient = problem.expand(theta[active] + change[active], targets.take(active))
-        better = local.loss < loss[active] + _ROUNDING * np.abs(local.loss)
-        change[active[~better]] /= 2
-        decrement[active[~better]] /= 2
-        if better.any():
-            moved = active[better]
-            theta[moved] += change[moved]
-            loss[moved] = local.loss[better]
-            if not better.all():
-                local = Expansion(
-                    loss[moved], [], {pair: values[better] for pair, values in local.curvature.items()}
-                )
-            step = _newton_step(problem, local, gradient[better], precondition)
-            change[moved] = step.change
-            decrement[moved] = step.decrement
-        active = active[~(decrement[active] < threshold)]
-        if len(active) == 0:
-            break
-    converged = decrement < threshold
-    if not family.bounded:
-        theta[converged] += change[converged]
-    return Solution(theta, loss, converged)
+    propose = partial(problem.step, precondition=precondition)
+    return iterate(problem.common.family, problem.expand, propose, start, targets, _THRESHOLD)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['SparseFit', 'SparseProjector']
 
-# %% ../../nbs/projection/08b_sparse_projection.ipynb #55f477d0
+# %% ../../nbs/projection/08b_sparse_projection.ipynb #2e13411d
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -20,7 +20,7 @@ from ..model.newton import check_converged
 from ..model.problem import Targets, pack
 from ..model.reference import Reference
 from ..model.sparse_systems import GroupColumns, Ridge
-from .geometry import Fit, Geometry, Span
+from .geometry import Fit, Geometry, Span, widened_scale
 from .sparse_newton import SparseProblem, descend_sparse
 
 # %% ../../nbs/projection/08b_sparse_projection.ipynb #02269381
@@ -31,7 +31,7 @@ class SparseFit:
     common: Fit  # On the geometry of the common terms
     effects: dict[int, Array]  # Of each group term, as (predictors, draws, columns)
 
-# %% ../../nbs/projection/08b_sparse_projection.ipynb #e566cf05
+# %% ../../nbs/projection/08b_sparse_projection.ipynb #689d09d7
 _BLOCK_CELLS = 2**17
 _RIDGE_BLOCK_CELLS = 2**20
 _NEGLIGIBLE = 1e-8  # A distance from the span that is rounding error
@@ -71,7 +71,8 @@ class SparseProjector:
         for term, effects in fit.effects.items():
             coefs[: len(effects), :, design.terms[term].columns] = effects
         scales = {
-            terms.index(term): self._widened_scale(term, effects) for term, effects in fit.effects.items()
+            terms.index(term): widened_scale(self.reference, term, effects)
+            for term, effects in fit.effects.items()
         }
         return Draws(coefs[..., design.columns(terms)], fit.common.aux, scales, self.reference.draws.chains)
 
@@ -105,13 +106,6 @@ class SparseProjector:
             term: part * self.groups[term].tau for term, part in zip(terms, np.split(standard, ends, axis=2))
         }
 
-    def _widened_scale(self, term: int, effects: Array) -> Array:
-        scale = self.reference.draws.scales[term]
-        design = self.reference.design
-        moves = (effects - self._own_effects(term)).reshape(*scale.shape[:2], -1, scale.shape[2])
-        groups = design.occupied[design.terms[term].columns].reshape(-1, scale.shape[2]).sum(axis=0)
-        return np.sqrt(scale**2 + (moves**2).sum(axis=2) / np.maximum(groups, 1))
-
     def _least_squares(self, own: SparseFit) -> SparseFit:
         reference = self.reference
         span = own.common.span
@@ -144,11 +138,11 @@ class SparseProjector:
         average = targets.map(lambda values: values.mean(axis=0, keepdims=True))
         start = self._average_start(problem, span, theta.mean(axis=0, keepdims=True), average)
         centre = descend_sparse(problem, start, average).theta
-        precondition = problem.preconditioner(problem.expand(centre, average)[0])
+        precondition = problem.preconditioner(problem.expand(centre, average))
         theta += centre - theta.mean(axis=0)
         for block in blocks(len(theta), len(self.reference.response), _BLOCK_CELLS):
             if self.reference.family.bounded:
-                outside = np.isinf(problem.expand(theta[block], targets.take(block))[0].loss)
+                outside = np.isinf(problem.expand(theta[block], targets.take(block)).loss)
                 theta[block][outside] = centre
             solution = descend_sparse(problem, theta[block], targets.take(block), precondition)
             theta[block] = solution.theta
@@ -165,7 +159,7 @@ class SparseProjector:
         for offset in np.unique(np.quantile(reference.offset, [0, 0.5, 1], axis=-1, keepdims=True), axis=0):
             coefs = self.common.constant(eta.mean(axis=2, keepdims=True) - offset) @ span.basis
             starts.append(np.hstack([pack(coefs, aux), *np.zeros_like(effects)]))
-        losses = [problem.expand(start, average)[0].loss.item() for start in starts]
+        losses = [problem.expand(start, average).loss.item() for start in starts]
         if np.isinf(min(losses)):
             names = [self.common.design.terms[term].name for term in span.terms]
             raise ValueError(
