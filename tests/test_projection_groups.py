@@ -13,7 +13,6 @@ from numpy.testing import assert_allclose
 
 from bayesselect import ProjectionPredictive
 from bayesselect.projection.geometry import Geometry
-from bayesselect.projection.scoring import NEGLIGIBLE_ELPD
 from bayesselect.projection.search import Search
 from bayesselect.projection.settings import Settings
 from bayesselect.projection.sparse_projection import SparseProjector
@@ -22,6 +21,8 @@ from test_support.grouped import densified, grouped_reference, grouped_table, la
 # With few rows to a group, leaving one out moves its group's effect too far for importance sampling.
 pytestmark = pytest.mark.filterwarnings("ignore:.*Pareto")
 slow = pytest.mark.slow
+# The folds fit condensed columns, which hold crossed terms and logistic fits only nearly.
+VALIDATED_GAP = {"gaussian": 0.25, "bernoulli": 0.4}
 
 
 def projected(reference, **options):
@@ -83,11 +84,10 @@ def bambi_mean(model, idata, data):
 @pytest.mark.parametrize("validation", [False, pytest.param(True, marks=slow)])
 def test_the_path_is_that_of_dense_columns(effects, family, validation):
     reference = grouped_reference(effects, family, levels=205, rows=700, draws=30)
-    found, expected = assert_same_path(
-        reference, NEGLIGIBLE_ELPD / 2 if validation else 1e-4, validate_search=validation, num_clusters=5
-    )
+    within = VALIDATED_GAP[family] if validation else 1e-4
+    found, expected = assert_same_path(reference, within, validate_search=validation, num_clusters=5)
     if validation:
-        assert_allclose(found.stability(), expected.stability(), atol=0.1)
+        assert_allclose(found.stability(), expected.stability(), atol=0.02)
 
 
 @slow
@@ -96,7 +96,7 @@ def test_the_path_is_that_of_dense_columns(effects, family, validation):
 )
 def test_other_methods_and_validations(method, validation):
     reference = grouped_reference(["1|g", "1|region"], levels=205, rows=500, draws=50)
-    assert_same_path(reference, NEGLIGIBLE_ELPD / 2, method=method, validate_search=validation)
+    assert_same_path(reference, VALIDATED_GAP["gaussian"], method=method, validate_search=validation)
 
 
 @slow
@@ -200,3 +200,19 @@ def test_2900_levels_on_8000_rows(family):
     assert peak < 8000 * 2900 * 8  # One dense copy of the columns
     assert set(ppi[4].term_names) == {"x1", "x3", "x4", "1|g"}
     assert ppi[-1].elpd_diff == 0
+
+
+@slow
+@pytest.mark.parametrize(
+    "effects, family, levels",
+    [(["1|g"], "gaussian", 2000), (["1|g"], "bernoulli", 1000)],
+)
+def test_more_levels_than_draws_make_no_false_dips(effects, family, levels):
+    reference = grouped_reference(effects, family, levels, rows=4 * levels, draws=400)
+    validated = projected(reference)
+    elpd = np.array([sub.elpd_diff for sub in validated])
+    dse = np.array([sub.elpd_dse for sub in validated])
+    plain = np.array([sub.elpd_diff for sub in projected(reference, validate_search=False)])
+    dips = np.maximum.accumulate(elpd) - elpd
+    assert dips.max() < 2
+    assert (np.abs(elpd - plain) <= 2 * dse).all()
