@@ -155,7 +155,7 @@ def stability_gap(case: Case, seed: int, refits: int = 50) -> float:
 
 def stability() -> None:
     for name, case in cases().items():
-        gaps = Parallel(-1)(delayed(stability_gap)(case, seed) for seed in range(4))
+        gaps = Parallel(-1)(delayed(stability_gap)(case, seed) for seed in range(2))
         print(name, f"mean gap in stability: {np.mean(gaps):.3f}")
 
 
