@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['BlockValidation']
 
-# %% ../../nbs/projection/13a_block_validation.ipynb #e4e4f2a6
+# %% ../../nbs/projection/13a_block_validation.ipynb #8b4b9fbe
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -21,7 +21,7 @@ from .geometry import Fit, Geometry, Span
 from .scoring import score
 from .search import Search
 from .settings import Settings
-from .validation import LeaveOneOut, Step
+from .validation import FoldFits, LeaveOneOut, Step
 
 # %% ../../nbs/projection/13a_block_validation.ipynb #6de2c12e
 _FAR = 0.06  # A squared distance for each row, in the units of the loss
@@ -54,7 +54,7 @@ def _change_in_density(
         change[rows] = (difference * blocks.members(rows)[folds - 1]).sum(axis=0) / REPEATS
     return change
 
-# %% ../../nbs/projection/13a_block_validation.ipynb #22fb5d4f
+# %% ../../nbs/projection/13a_block_validation.ipynb #66aa6623
 class BlockValidation(LeaveOneOut):
     "Scores submodels by leave-one-out, and the search by repeating it without blocks of rows."
 
@@ -105,7 +105,14 @@ class BlockValidation(LeaveOneOut):
             difference += change
         total = score(self.reference_elpd, difference, search_variance)
         draws = geometry.draws(self.search.solver.polish(fit))
-        return Step(fit.span.terms, draws, total, shares=terms[1:].mean(axis=0))
+        return Step(fit.span.terms, draws, total, terms[1:].mean(axis=0), self._fold_fits(fit))
+
+    def _fold_fits(self, fit: Fit) -> FoldFits:
+        divergence = (self._folds.residuals(fit) ** 2).sum(axis=1) / 2
+        if self._folds.losses.exact:  # A submodel's noise grows to take in what it misses
+            rows = len(self.reference_elpd)
+            divergence = rows / 2 * np.log1p(2 * divergence / rows)
+        return FoldFits(self._folds.holds.copy(), divergence)
 
     def _effect_of_choice(self, fit: Fit, folds: Array) -> tuple[Array, float]:
         "What each row loses by the choice of the `folds` that differ, and the variance of that choice's quality."

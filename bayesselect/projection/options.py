@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['read_validation', 'read_splits', 'effects_never_tested', 'read_sets', 'with_early_stop']
 
-# %% ../../nbs/projection/19a_options.ipynb #e097d3d7
+# %% ../../nbs/projection/19a_options.ipynb #64429e61
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -21,7 +21,7 @@ from .kfold import Splits
 from .moves import TermSets
 from .naming import resolve_terms
 from .scoring import CRITERIA
-from .settings import Settings
+from .settings import Settings, StopRule
 
 # %% ../../nbs/projection/19a_options.ipynb #adb87d8b
 def read_validation(validate_search: object) -> tuple[bool, bool]:
@@ -56,7 +56,7 @@ def effects_never_tested(design: Design, splits: Splits | None) -> tuple[int, ..
             found.append(position)
     return tuple(found)
 
-# %% ../../nbs/projection/19a_options.ipynb #e69692a3
+# %% ../../nbs/projection/19a_options.ipynb #6c8f09b0
 def read_sets(
     sets: Mapping[str, Sequence[str]] | None, reference: Reference, method: str
 ) -> dict[str, tuple[int, ...]] | None:
@@ -79,10 +79,10 @@ def read_sets(
     return found
 
 
-def with_early_stop(settings: Settings, early_stop: int | str | None, design: Design) -> Settings:
+def with_early_stop(settings: Settings, early_stop: int | str | StopRule | None, design: Design) -> Settings:
     "The settings, with a largest size or a criterion to stop at."
-    if early_stop is None:
-        return settings
+    if early_stop is None or callable(early_stop):
+        return replace(settings, stop_when=early_stop)
     if isinstance(early_stop, str):
         check_option("early_stop", early_stop, CRITERIA)
         return replace(settings, stop_when=early_stop)

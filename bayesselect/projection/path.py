@@ -78,7 +78,7 @@ class Path:
         # Without `submodels`, each of which would bring a copy of its columns.
         return {attribute.name: getattr(self, attribute.name) for attribute in fields(self)}
 
-# %% ../../nbs/projection/17_path.ipynb #69133a68
+# %% ../../nbs/projection/17_path.ipynb #a498f0f2
 def _how_scored(
     validation: Validation, method: str | None, validated: bool, refits: int
 ) -> Iterator[Diagnostic]:
@@ -101,9 +101,9 @@ def _check_overfitting(steps: Sequence[Step]) -> list[Diagnostic]:
     return [Diagnostic("reference_overfits", Severity.INFO, sentence, "Refit it with horseshoe_priors.")]
 
 
-def _check_rank(sets: TermSets, last: Step, settings: Settings) -> list[Diagnostic]:
-    held = sets.behind(last.terms)
-    if len(held) >= settings.largest(len(sets)) or _stops(last, settings):
+def _check_rank(sets: TermSets, steps: Sequence[Step], settings: Settings) -> list[Diagnostic]:
+    held = sets.behind(steps[-1].terms)
+    if len(held) >= settings.largest(len(sets)) or _stops(steps, settings):
         return []
     left = [name for position, name in enumerate(sets.names) if position not in held]
     sentence = (
@@ -119,9 +119,11 @@ class LeftOut(NamedTuple):
     blocks: Blocks
     shifts: Shifts
 
-# %% ../../nbs/projection/17_path.ipynb #66e0ee12
-def _stops(step: Step, settings: Settings) -> bool:
-    return settings.stop_when is not None and good_enough(step.score, settings.stop_when)
+# %% ../../nbs/projection/17_path.ipynb #1b82c002
+def _stops(steps: Sequence[Step], settings: Settings) -> bool:
+    if isinstance(settings.stop_when, str):
+        return good_enough(steps[-1].score, settings.stop_when)
+    return settings.stop_when is not None and settings.stop_when(steps)
 
 
 def _collect(steps: Iterable[Step], expected: int, settings: Settings) -> tuple[Step, ...]:
@@ -131,7 +133,7 @@ def _collect(steps: Iterable[Step], expected: int, settings: Settings) -> tuple[
         for step in steps:
             found.append(step)
             bar.update()
-            if _stops(step, settings):
+            if _stops(found, settings):
                 break
     return tuple(found)
 
@@ -174,7 +176,7 @@ def _validation(
         reference, reference.refit, splits, settings
     )  # A sampler keeps the threads that it was given
 
-# %% ../../nbs/projection/17_path.ipynb #322893e1
+# %% ../../nbs/projection/17_path.ipynb #96b9f254
 def find_path(
     reference: Reference,
     loo_elpd: Array,  # The reference's own, for each row
@@ -207,7 +209,7 @@ def find_path(
     if settings.validate or method is None:
         diagnostics += _check_overfitting(steps)
     diagnostics += validation.diagnostics()
-    diagnostics += _check_rank(sets, steps[-1], settings)
+    diagnostics += _check_rank(sets, steps, settings)
     return Path(
         replace(projected, refit=None),
         steps,

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['ReferenceModel', 'ProjectionPredictive']
 
-# %% ../../nbs/projection/20_selection.ipynb #30f0c6a8
+# %% ../../nbs/projection/20_selection.ipynb #6e2050b1
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Integral
@@ -39,7 +39,7 @@ from bayesselect.projection.options import (
 from .path import LeftOut, Path, find_path
 from .reading import check_pareto_k, comparison_table, path_table, stability_table
 from .scoring import CRITERIA, reference_loo, total
-from .settings import METHODS, Settings
+from .settings import METHODS, Settings, StopRule
 from .submodel import SubModel
 
 if TYPE_CHECKING:
@@ -78,7 +78,7 @@ def _none_good_enough(path: Path, criterion: str) -> str:
         f"{best.elpd_dse:.1f} below it. {remedy}"
     )
 
-# %% ../../nbs/projection/20_selection.ipynb #73711335
+# %% ../../nbs/projection/20_selection.ipynb #a757f89e
 class ProjectionPredictive(Summarised):
     "Projection predictive selection from a fitted Bambi model."
 
@@ -152,7 +152,10 @@ class ProjectionPredictive(Summarised):
         user_terms: Sequence[Sequence[str]] | None = None,  # Project these submodels, and do not search
         num_samples: int = 400,  # Draws to project and score
         num_clusters: int | None = 20,  # Clusters of draws for the forward search; `None` for every draw
-        early_stop: int | str | None = None,  # A largest size, or "mean" or "se" to stop when `select` would
+        early_stop: int
+        | str
+        | StopRule
+        | None = None,  # A largest size, or "mean" or "se" to stop when `select` would
         require_lower_terms: bool = True,  # An interaction enters only after its parents
         tolerance: float = 1,  # Scales a convergence threshold that is already accurate at 1
         *,
@@ -270,7 +273,7 @@ class ProjectionPredictive(Summarised):
         return 0 if self._path is None else len(self._path.steps)
 
     def __iter__(self) -> Iterator[SubModel]:
-        return iter(() if self._path is None else self._path.submodels)
+        return iter(() if self._path is None else self.path.submodels)
 
     @overload
     def __getitem__(self, index: int) -> SubModel: ...

@@ -5,11 +5,17 @@
 # %% auto #0
 __all__ = ['METHODS', 'Settings']
 
-# %% ../../nbs/projection/04a_settings.ipynb #c4f9c046
-from collections.abc import Mapping, Sequence
+# %% ../../nbs/projection/04a_settings.ipynb #101d46f2
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-# %% ../../nbs/projection/04a_settings.ipynb #000524b2
+if TYPE_CHECKING:
+    from bayesselect.projection.validation import Step
+
+# %% ../../nbs/projection/04a_settings.ipynb #82a2ff00
+type StopRule = Callable[[Sequence[Step]], bool]  # Whether the steps so far are enough
+
 METHODS = ("forward", "l1", "lookahead", "stepwise")
 
 
@@ -24,7 +30,7 @@ class Settings:
     last: tuple[int, ...] = ()  # Terms that enter only after all the others
     sets: Mapping[str, Sequence[int]] | None = None  # Terms that enter together
     max_size: int | None = None
-    stop_when: str | None = None  # A criterion: stop at the first submodel that meets it
+    stop_when: "str | StopRule | None" = None  # A criterion, to stop at the first submodel that meets it
     lower_first: bool = True  # Whether an interaction waits for its parents
     tolerance: float = 1
     validate: bool = True  # Whether every fold repeats the search
