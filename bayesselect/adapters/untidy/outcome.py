@@ -67,10 +67,11 @@ def stray_outcomes(target: Column, family_name: str | None, is_time: bool) -> Ar
         )
     return np.isin(target.numbers, strays)
 
-# %% ../../../nbs/adapters/untidy/09_outcome.ipynb #63f8e23a
+# %% ../../../nbs/adapters/untidy/09_outcome.ipynb #975f31f5
 _MOST_CODED_CLASSES = 7
 _ROWS_PER_CODED_CLASS = 5
 _LEAST_SKEW = 0.2
+_LEAST_MEASUREMENT = 10
 _LARGE_COUNT = 1000  # Counts that are all past this are as good as continuous
 _MOST_TIED_SHARE = 0.15  # More equal values let a Student-t shrink onto them
 _COUNT_FAMILIES = ("negativebinomial", "poisson")
@@ -86,6 +87,10 @@ def _families_for_numbers(y: Array, counts: Array, only_counts: bool) -> list[tu
     if are_counts and np.median(y) < _LARGE_COUNT:
         names.append(for_counts)
     names.append(("gaussian", "t") if counts.max() <= _MOST_TIED_SHARE * len(y) else ("gaussian",))
+    if (
+        y.min() > _LEAST_MEASUREMENT or np.median(y) > 4 * _LEAST_MEASUREMENT
+    ):  # More likely measured than counted
+        names.reverse()
     if y.min() > 0 and np.mean((y - y.mean()) ** 3) > _LEAST_SKEW * y.std() ** 3:
         names.append(("lognormal", "gamma"))
     if y.min() > 0 and y.max() < 1:

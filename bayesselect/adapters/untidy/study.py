@@ -33,7 +33,7 @@ from ...core.checks import Array, check_complete, listing, varying
 from ...core.diagnostics import Diagnostic, Severity
 from ...model.arrangement import Arrangement
 
-# %% ../../../nbs/adapters/untidy/10_study.ipynb #ed6be83c
+# %% ../../../nbs/adapters/untidy/10_study.ipynb #9834b3e6
 class Roles(NamedTuple):
     "The columns that are not features."
 
@@ -60,6 +60,16 @@ class Study:
 
     def __len__(self) -> int:
         return len(self.outcome.target.source)
+
+    def take(self, rows: Array) -> "Study":
+        "The same variables in only these rows, taken as independent."
+        readings = {
+            name: Reading(values[rows], missing[rows]) for name, (values, missing) in self.readings.items()
+        }
+        arrangement = Arrangement.of(len(rows))
+        return replace(
+            self, outcome=self.outcome.take(rows), readings=readings, arrangement=arrangement, suspects={}
+        )
 
 
 def _note(code: str, sentence: str) -> Diagnostic:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['ShapeProblem', 'Start', 'ShapeAverage']
 
-# %% ../../../nbs/averaging/shapes/05_average.ipynb #dc5124d0
+# %% ../../../nbs/averaging/shapes/05_average.ipynb #49d90198
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -15,15 +15,16 @@ from ..general.likelihood import build_likelihood, standard_columns
 from ..general.space import TermPrior
 from ..priors import MAX_SIZE
 from .chain import SCALES, Chain, Pool, Run, State
-from .dependence import Variances
 from .flips import KEPT
 from .sample import Sample
 from bayesselect.averaging.shapes.working import (
     Position,
     Working,
+    expected_loss,
     gaussian_working,
     general_working,
     shared_effects,
+    with_best_base,
 )
 from ...core.checks import Array
 from ...families.interface import Family
@@ -54,15 +55,16 @@ class Start:
     eta: Array  # (predictors, rows), in the family's own units
     position: Position | None = None  # If the family is the same too
 
-# %% ../../../nbs/averaging/shapes/05_average.ipynb #b0585cc7
+# %% ../../../nbs/averaging/shapes/05_average.ipynb #a9b2773d
 _ROUND_ITERATIONS = 12
 _MOST_ROUNDS = 15
 _FIRST_SCALE = int(np.searchsorted(SCALES, 0.5))
 _KEPT_SCALE = int(np.searchsorted(SCALES, 4))  # In a link's units. A Gaussian's is the widest there is
-_MOST_AUX_STEP = 1.0
+_SLACK = 5.0  # By which a step may raise the loss, as the chain shrinks or drops terms
 _MOST_HALVINGS = 20
 _EXPANSION_CELLS = 2**17  # Rows times draws, to average the derivatives over
 _MOST_PAIRS = 8
+_MOST_LEVERAGE = 0.8
 _MOST_SHARED_STEP = 1.0
 
 
@@ -71,7 +73,7 @@ def _room(columns: int, rows: int, needed: int) -> int:
     crowding = max(np.log(max(columns, 1) / rows), 1)
     return min(columns, max(needed, min(int(rows / crowding), MAX_SIZE)))
 
-# %% ../../../nbs/averaging/shapes/05_average.ipynb #e7c876d7
+# %% ../../../nbs/averaging/shapes/05_average.ipynb #64dd67a4
 class ShapeAverage:
     "A model average that is found in rounds, and can be sampled once it has settled."
 
@@ -120,6 +122,17 @@ class ShapeAverage:
             scores /= max(scores[0, 0] @ residuals[0] / residuals.size, np.finfo(float).tiny ** 0.5)
         return scores
 
+    def left_out(self, eta: Array, rows: Array) -> Array:
+        "Draws of the family's linear predictors in these rows, moved to where each row's absence would put them."
+        mixing = self.likelihood.mixing
+        ours = np.tensordot(np.linalg.inv(mixing), eta, 1)
+        mean = ours.mean(axis=1, keepdims=True)
+        information = self.row_scores()[1][:, None, rows]
+        leverage = np.minimum(information * ours.var(axis=1, keepdims=True), _MOST_LEVERAGE)
+        residuals = self.working.outcome[:, None, rows] - mean
+        moved = mean - residuals * leverage / (1 - leverage) + (ours - mean) / np.sqrt(1 - leverage)
+        return np.tensordot(mixing, moved, 1)
+
     def _new_chain(self, held: Mapping[str, int]) -> Chain:
         problem = self.problem
         priors = [problem.priors[term] for term in self.columns.terms]
@@ -153,6 +166,8 @@ class ShapeAverage:
     def _expand(self) -> Working:
         problem = self.problem
         if not self._exact:
+            if len(self.likelihood.aux_reach):
+                self._position = with_best_base(self.likelihood, self._position)
             return general_working(self.likelihood, problem.arrangement, self._position)
         y = problem.family.on_mean_scale(problem.response.y)
         noise = 1 / problem.response.counts + self._gap_variance
@@ -174,7 +189,7 @@ class ShapeAverage:
         position = Position(self._by_row(mean[None])[:, 0], base, deviations)
         is_whole_step = True
         if not self._exact:
-            position, is_whole_step = self._shortened(position, run.holds.shape[1] + len(mean))
+            position, is_whole_step = self._shortened(position, _SLACK + np.count_nonzero(run.means[-1]) / 2)
         self._position = self._with_shared(position, before)
 
         information = np.array([1 / whiten.noise for whiten in self.working.whiteners]) / run.sigma[-1] ** 2
@@ -197,29 +212,19 @@ class ShapeAverage:
     def _shortened(self, position: Position, slack: float) -> tuple[Position, bool]:
         "The step to `position`, halved until the loss has not risen by more than `slack`; and whether it is whole."
         before = self._position
-        predictors = self.likelihood.predictors
-        aux_step = position.base[predictors:] - before.base[predictors:]
-        base = position.base.copy()
-        base[predictors:] = before.base[predictors:] + np.clip(aux_step, -_MOST_AUX_STEP, _MOST_AUX_STEP)
-        most = self._loss(before) + slack
+        if before.variances.shared:  # Shared effects follow any move, and their own step is bounded
+            return position, True
+        at_means = np.zeros((1, 1, 1))
+        most = expected_loss(self.likelihood, replace(before, deviations=at_means)) + slack
         for share in 0.5 ** np.arange(_MOST_HALVINGS):
             trial = Position(
                 before.from_terms + share * (position.from_terms - before.from_terms),
-                before.base + share * (base - before.base),
+                before.base + share * (position.base - before.base),
                 share * position.deviations,
             )
-            if self._loss(trial) <= most:
-                errors = np.sqrt((self.working.base_root[:, predictors:] ** 2).sum(axis=0))
-                return trial, share == 1 and bool((np.abs(aux_step) < 2 * errors).all())
+            if expected_loss(self.likelihood, replace(trial, deviations=at_means)) <= most:
+                return trial, share == 1
         return replace(before, deviations=0 * position.deviations), False
-
-    def _loss(self, position: Position) -> float:
-        likelihood = self.likelihood
-        eta = likelihood.mixing @ position.eta
-        if self._position.variances.shared:  # Shared effects would follow any move, so the loss says nothing
-            eta = likelihood.mixing @ (self._position.eta + self._position.shared)
-        local = likelihood.by_row(eta[:, None], position.base[None, likelihood.predictors :])
-        return float(np.nan_to_num(likelihood.total(local.loss), nan=np.inf).item())
 
     def _with_shared(self, position: Position, before: Position) -> Position:
         "The position with the effects that rows share, and with its deviations mirrored."
@@ -231,7 +236,6 @@ class ShapeAverage:
                 was = before.eta[0] + before.shared - position.eta[0]
                 shared = np.clip(shared, was - _MOST_SHARED_STEP, was + _MOST_SHARED_STEP)
                 deviations = deviations + spread * self._rng.standard_normal(deviations.shape)
-            group, serial, correlation = whitener.variances
-            variances = Variances(group / self.working.unit, serial / self.working.unit, correlation)
+            variances = whitener.scaled(1 / self.working.unit).variances
             position = replace(position, shared=shared, variances=variances)
         return replace(position, deviations=np.concatenate([deviations, -deviations], axis=1))

@@ -63,8 +63,8 @@ class Run(NamedTuple):
     deviations: Array  # (iterations, draws, parameters): of draws from those means
     sigma: Array  # (iterations,): the noise's deviation
 
-# %% ../../../nbs/averaging/shapes/03_chain.ipynb #a14d45f9
-_JITTER = 1e-12  # Of a Hessian's diagonal, against rounding
+# %% ../../../nbs/averaging/shapes/03_chain.ipynb #70b0b223
+_LEAST_PRECISION = 1e-7  # Of a prior, relative to a column's information. Less would drown in rounding
 _TINY = 1e-300
 
 
@@ -73,7 +73,7 @@ def _pick(weights: Array, rng: np.random.Generator) -> Array:
     totals = weights.cumsum(axis=1)
     return (totals < rng.random((len(totals), 1)) * totals[:, -1:]).sum(axis=1)
 
-# %% ../../../nbs/averaging/shapes/03_chain.ipynb #0ed873b2
+# %% ../../../nbs/averaging/shapes/03_chain.ipynb #4110759a
 class Chain:
     "A Gibbs sampler over the terms, their scales and their coefficients."
 
@@ -108,8 +108,9 @@ class Chain:
             np.empty(iterations),
         )
         holds = self.state.holds
+        least = _LEAST_PRECISION * surrogate.curvature.sum(axis=2).max()
         for step, thresholds in enumerate(rng.logistic(size=(iterations, terms))):
-            precisions = SCALES[self.state.scales] ** -2.0
+            precisions = np.maximum(SCALES[self.state.scales] ** -2.0, least)
             variance = self._variance(surrogate, self._solve(surrogate, precisions), rng)
             arguments = holds, precisions, variance, thresholds, self._scratch, run.log_odds[step]
             sweep(surrogate, self._terms, self._solved, *arguments)
@@ -132,7 +133,7 @@ class Chain:
             return active, np.empty((0, 0)), np.empty(0)
         hessian = hessian_among(surrogate, active, active)
         diagonal = np.einsum("ii->i", hessian)
-        diagonal += _JITTER * diagonal.max() + precisions[self._owner[active]]
+        diagonal += precisions[self._owner[active]]
         root, mean, failed = lapack.dposv(hessian.T, surrogate.linear[active], overwrite_a=True)
         if failed:
             raise np.linalg.LinAlgError("The surrogate's Hessian is not positive definite.")

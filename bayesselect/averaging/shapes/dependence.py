@@ -88,7 +88,7 @@ def _smooth(order: Array, starts: Array, gains: Array, rho: float, innovations: 
             u = a = uu = ua = aa = 0.0
     return result
 
-# %% ../../../nbs/averaging/shapes/01_dependence.ipynb #4fa898c1
+# %% ../../../nbs/averaging/shapes/01_dependence.ipynb #a885a43e
 @dataclass(frozen=True, eq=False)
 class Whitener:
     "Makes rows independent, with a variance of 1."
@@ -103,6 +103,13 @@ class Whitener:
             return series / np.sqrt(self.noise)
         gains = self._gains()
         return self._innovations(gains, series) / np.sqrt(gains[:, 0])
+
+    def scaled(self, factor: float) -> "Whitener":
+        "The whitener of rows whose variances are all this many times as large."
+        group, serial, correlation = self.variances
+        return Whitener(
+            self.arrangement, self.noise * factor, Variances(group * factor, serial * factor, correlation)
+        )
 
     def log_variances(self) -> Array:
         "The log variance of each row's innovation."

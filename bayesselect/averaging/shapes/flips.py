@@ -99,7 +99,7 @@ def _block_if_in(solved: Solved, first: int, width: int, scratch: Scratch) -> No
         for b in range(a + 1):
             scratch.block[a, b] = solved.inverse[slot, int(scratch.weights[b, 0])]
 
-# %% ../../../nbs/averaging/shapes/02_flips.ipynb #28f0ea34
+# %% ../../../nbs/averaging/shapes/02_flips.ipynb #f708cd1a
 @inner_kernel
 def sweep(
     surrogate: Surrogate,
@@ -135,6 +135,10 @@ def sweep(
         prior_odds = (1 + others) / (terms.outside[pool] - 1 - others)
         log_odds[term] = (explained / variance - complexity) / 2 + np.log(prior_odds)
 
+        if not np.isfinite(log_odds[term]):  # Rounding has spoilt the fit, which the next sweep makes afresh
+            log_odds[term] = np.log(prior_odds)
+            scratch.counts[pool] += holds[term]
+            continue
         has_room = holds[term] or solved.size[0] + width <= len(solved.coefs)
         wanted = log_odds[term] > thresholds[term] and has_room
         if wanted != holds[term]:
