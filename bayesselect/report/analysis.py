@@ -5,9 +5,10 @@
 # %% auto #0
 __all__ = ['Report', 'select']
 
-# %% ../../nbs/report/20_analysis.ipynb #dfc6739a
+# %% ../../nbs/report/20_analysis.ipynb #fc8d905e
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,16 +16,24 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from ..adapters.frames import as_frame
-from ..core.checks import Seed, as_names, as_seed, check_table, listing
+from ..adapters.untidy.study import Roles
+from ..averaging.bma import BayesianModelAveraging
+from ..averaging.classifier import BayesianModelAveragingClassifier
+from ..core.checks import Array, Seed, as_names, as_seed, check_table
 from ..core.diagnostics import Diagnostic, Severity, warn
 from ..core.display import Summarised, Summary
+from ..core.settings import one_blas_thread
 from ..model.response import Table
 from ..projection.selection import ProjectionPredictive
 from ..projection.submodel import SubModel
+from .checks import diagnose
 from .evidence import evidence_table
 from .findings import findings
+from .lines import average_of_lines
 from .page import as_text, draw_evidence, leading, page
-from .reference import Averaging, Selection, project_table
+from .predictor import Predictor
+from .selection import Options, Selection, select_features
+from .stand_ins import find_stand_ins
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -37,7 +46,7 @@ _GUIDE = (
     "out-of-sample log score lost per row when it is shuffled. None of this shows cause."
 )
 
-# %% ../../nbs/report/20_analysis.ipynb #c3f3b055
+# %% ../../nbs/report/20_analysis.ipynb #3229bf8b
 @dataclass(frozen=True, eq=False, repr=False)
 class Report(Summarised):
     "The selected variables, with the evidence for them."
@@ -45,12 +54,45 @@ class Report(Summarised):
     target: Hashable  # The name of the column that they predict
     rows: int  # How many rows the table had
     selected: list[Hashable]  # The variables, in the order of the search
-    submodel: SubModel  # Their projection, whose `predict` takes new data
     table: pd.DataFrame  # The evidence for each variable
+    changes: list[Diagnostic]  # Sentences on what was set aside or changed
     findings: list[Diagnostic]  # Sentences on disagreements and stand-ins
     diagnostics: list[Diagnostic]  # Sentences on how far to trust the numbers
-    projection: ProjectionPredictive  # The search behind the selection
-    averaging: Averaging  # The fitted model average that is the reference
+    predictor: Predictor
+    selection: Selection
+
+    @property
+    def family(self) -> str:
+        "The name of the outcome's distribution."
+        return self.predictor.family.name
+
+    @property
+    def reliable(self) -> bool:
+        "False if a fault makes the whole answer unsafe."
+        return all(found.severity < Severity.UNRELIABLE for found in self.diagnostics)
+
+    @property
+    def submodel(self) -> SubModel:
+        "The selected variables' projection, whose `predict` gives every draw."
+        return self.selection.submodel
+
+    @property
+    def projection(self) -> ProjectionPredictive:
+        "The search behind the selection."
+        return self.selection.projection
+
+    @cached_property
+    def averaging(self) -> BayesianModelAveraging | BayesianModelAveragingClassifier:
+        "The model average over straight lines alone, with the rows taken as independent. It is fitted on first use."
+        return average_of_lines(self.selection)
+
+    def predict(self, new: Table) -> Array:
+        "The expected value, the probabilities of classes, or the log relative hazard of each new row."
+        return self.predictor.mean(new)
+
+    def predict_interval(self, new: Table, prob: float = 0.9) -> Array:
+        "The two ends of an equal-tailed interval for each new row."
+        return self.predictor.interval(new, prob)
 
     def plot(self) -> "Figure":
         "What each method says about the leading variables, with one standard error."
@@ -74,14 +116,15 @@ class Report(Summarised):
     def describe(self) -> Summary:
         "What the report prints."
         shown = leading(self.table)
-        notes = [self._answer(), *self.findings, " ".join(self.diagnostics)]
+        notes = [self._answer(), *self.changes, *self.findings, " ".join(self.diagnostics)]
         if hidden := len(self.table) - len(shown):
             notes.insert(0, f"The other {hidden} variables are in .table.")
         return Summary(self._title(), as_text(shown), notes)
 
     def _title(self) -> str:
         count = f"{len(self.selected)} of {len(self.table)}"
-        return f"Variables that predict {self.target}: {count}, from {self.rows} rows"
+        title = f"Variables that predict {self.target}: {count}, from {self.rows} rows"
+        return title if self.reliable else f"Unreliable: {self.diagnostics[0]} {title}"
 
     def _answer(self) -> str:
         names = ", ".join(map(str, self.selected)) or "no variable"
@@ -93,62 +136,63 @@ class Report(Summarised):
         path = pd.DataFrame.from_dict(scores, orient="index", columns=["elpd_diff", "dse"])
         return draw_evidence(figure, self.table, path)
 
-# %% ../../nbs/report/20_analysis.ipynb #f045e34b
-def _diagnostics(selection: Selection) -> list[Diagnostic]:
-    "Which reference was used, then its diagnostics and the search's."
-    reference = selection.reference
-    family = reference.family
-
-    details = f"{family.name}, {family.link_name} link"
-    if family.binary and reference.response.classes:
-        details += f", for the probability of {listing(reference.response.classes[1:])}"
-    description = Diagnostic(
-        "reference", Severity.INFO, f"The reference is the Bayesian model average ({details})."
-    )
-    # The projection's advice is for its own arguments, which `select` does not have.
-    checks = selection.projection.diagnostics(advice=False)
-    own = {diagnostic.code for diagnostic in reference.diagnostics}
-    return [description, *reference.diagnostics, *(check for check in checks if check.code not in own)]
-
-
-def _candidates(data: pd.DataFrame, target: Hashable, features: Sequence[Hashable] | None) -> pd.DataFrame:
-    "The columns to select among."
-    check_table(data, [target, *as_names(features)])
+# %% ../../nbs/report/20_analysis.ipynb #aae50f23
+def _candidates(
+    data: pd.DataFrame, roles: dict[str, Hashable], features: Sequence[Hashable] | None
+) -> pd.DataFrame:
+    "The columns to select among. Only the order may also be one of them."
+    check_table(data, [*roles.values(), *as_names(features)])
+    if len(set(roles.values())) < len(roles):
+        raise ValueError(f"One column has two roles among {roles}. Give each its own.")
     if features is None:
-        names = [name for name in data.columns if name != target]
+        names = [name for name in data.columns if name not in roles.values()]
     else:
         names = list(dict.fromkeys(as_names(features)))
-    if target in names:
-        raise ValueError(f"The target {target!r} is among the features. Remove it from features.")
+    for role, name in roles.items():
+        if name in names and role != "order":
+            raise ValueError(f"The {role} {name!r} is among the features. Remove it from features.")
     check_table(data, names)
     return data[names]
 
-# %% ../../nbs/report/20_analysis.ipynb #24039b02
+# %% ../../nbs/report/20_analysis.ipynb #1eab663c
 def select(
     data: Table,  # From pandas, polars or Arrow
     target: Hashable,  # The name of the column to predict
     *,
-    features: Sequence[Hashable] | None = None,  # The candidates; every other column by default
-    family: str | None = None,  # Gaussian by default, or Bernoulli for a target with two values
+    features: Sequence[Hashable] | None = None,  # The candidates; every column with no other role by default
+    family: str | None = None,  # By default the one that predicts best
     keep: Sequence[Hashable] = (),  # Variables to select whatever the data say
+    event: Hashable = None,  # For survival times: the column that is true or 1 where the event was seen
+    exposure: Hashable = None,  # For counts: the column that multiplies each row's rate
+    weights: Hashable = None,  # The column of the rows' relative weights
+    groups: Hashable = None,  # The column that names each row's subject or site
+    order: Hashable = None,  # The column of times; a date index by default
+    linear: bool = False,  # Allow no curves and no interactions
     random_seed: Seed = 456,  # The same seed gives the same report
+    n_jobs: int | None = None,  # Threads for the validation's searches
     progressbar: bool = True,  # Show the progress of long steps
 ) -> Report:
     "The few variables that predict `target` as well as all of them."
     frame = as_frame(data)
-    candidates = _candidates(frame, target, features)
-    seed = as_seed(random_seed)
-    selection = project_table(candidates, frame[target], family, keep, seed, progressbar)
-    warn(selection.reference.diagnostics, least=Severity.UNRELIABLE)
-    table = evidence_table(selection, list(candidates.columns), seed, progressbar)
-    return Report(
-        target=target,
-        rows=len(frame),
-        selected=list(table.index[table.selected]),
-        submodel=selection.projection.select(),
-        table=table,
-        findings=findings(table, candidates, selection.keep),
-        diagnostics=_diagnostics(selection),
-        projection=selection.projection,
-        averaging=selection.averaging,
+    optional = {"event": event, "exposure": exposure, "weights": weights, "groups": groups, "order": order}
+    roles = {"target": target} | {role: name for role, name in optional.items() if name is not None}
+    candidates = _candidates(frame, roles, features)
+    options = Options(family, keep, bool(linear), as_seed(random_seed), n_jobs, progressbar)
+    selection = select_features(
+        candidates, Roles(**{role: frame[name] for role, name in roles.items()}), options
     )
+    with one_blas_thread():
+        diagnostics = diagnose(selection)
+        warn(diagnostics, least=Severity.UNRELIABLE)
+        table = evidence_table(selection, options.seed, progressbar)
+        return Report(
+            target=target,
+            rows=len(selection.average.study),
+            selected=list(table.index[table.selected]),
+            table=table,
+            changes=selection.average.study.notes,
+            findings=findings(selection, table, find_stand_ins(selection.average, table)),
+            diagnostics=diagnostics,
+            predictor=Predictor.of(selection, family_was_named=family is not None),
+            selection=selection,
+        )

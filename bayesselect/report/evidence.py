@@ -5,43 +5,46 @@
 # %% auto #0
 __all__ = ['left_out_importance', 'evidence_table']
 
-# %% ../../nbs/report/09_evidence.ipynb #a19e9bb4
-from collections.abc import Hashable, Sequence
+# %% ../../nbs/report/09_evidence.ipynb #02824403
+from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from ..core.checks import Array
 from ..core.diagnostics import muted
 from ..core.parallel import blocks, progress
-from ..core.psis import log_sum_exp, psis
+from ..core.psis import psis
 from ..importance.permutation import PermutationImportance
-from ..model.design import Term
 from ..model.reference import Reference
-from .reference import Selection
+from .selection import Selection
 
-# %% ../../nbs/report/09_evidence.ipynb #5e1ae731
+# %% ../../nbs/report/09_evidence.ipynb #d7716388
+_OWN_ROW = -1  # The name of the column that is never shuffled
+
+
 class _LeftOutDensity:
-    "Predicts each row's leave-one-out log density, as some of its columns change."
+    "Predicts each row's leave-one-out log density, as some of its variables come from other rows."
 
-    def __init__(self, reference: Reference, eta: Array, log_weights: Array, columns: Array) -> None:
+    def __init__(self, reference: Reference, coefs: Array, eta: Array, columns: Mapping[int, Array]) -> None:
         self.reference = reference
+        self.coefs = coefs  # (predictors, rows, columns)
         self.eta = eta
-        self.log_weights = log_weights
-        self.coefs = reference.draws.coefs[..., columns]
-        self.X = reference.design.X[:, columns]
-        self.feature_names_in_ = [*columns.tolist(), "row"]
+        self.columns = columns
+        self.aux = reference.draws.aux.sum(axis=1, keepdims=True) / len(reference.draws)
+        self.feature_names_in_ = [*columns, _OWN_ROW]
 
     def predict(self, table: pd.DataFrame) -> Array:
-        values = table.to_numpy()
-        draws = self.reference.draws
-        result = np.empty(len(table))
-        for block in blocks(len(values), len(draws)):
-            rows = values[block, -1].astype(int)
-            change = values[block, :-1] - self.X[rows]
-            density = self.reference.log_density(self.eta[..., rows] + self.coefs @ change.T, draws.aux, rows)
-            result[block] = log_sum_exp(density + self.log_weights[rows])
-        return result
+        *sources, rows = table.to_numpy(int).T
+        eta = self.eta[:, rows]
+        for source, columns in zip(sources, self.columns.values()):
+            moved = np.flatnonzero(source != rows)
+            X = self.reference.design.X[:, columns]
+            eta[:, moved] += (
+                self.coefs[..., columns][:, rows[moved]] * (X[source[moved]] - X[rows[moved]])
+            ).sum(axis=2)
+        return self.reference.log_density(eta[:, None], self.aux, rows)[:, 0]
 
 
 def _mean_log_density(y: Array, log_density: Array) -> float:
@@ -50,69 +53,73 @@ def _mean_log_density(y: Array, log_density: Array) -> float:
 
 _mean_log_density.greater_is_better = True  # type: ignore[attr-defined]
 
-# %% ../../nbs/report/09_evidence.ipynb #df55b39a
+# %% ../../nbs/report/09_evidence.ipynb #4315d8d0
 _SCORED_ROWS = 2000
 _SCORED_DRAWS = 400
 _SHUFFLES = 5
-_TERMS_AT_ONCE = 20  # Narrow tables keep the time linear in the terms
+_AT_ONCE = 20  # Narrow tables keep the time linear in the variables
 
 
-def _shuffle_terms(
-    reference: Reference, eta: Array, log_weights: Array, terms: Sequence[Term], seed: int
-) -> pd.DataFrame:
-    "The importance of these terms. A term's columns are shuffled together."
-    clusters: dict[Hashable, list[Hashable]] = {f"term {term.name}": term.columns.tolist() for term in terms}
-    columns = np.concatenate([term.columns for term in terms])
-    model = _LeftOutDensity(reference, eta, log_weights, columns)
-    data = pd.DataFrame(model.X, columns=columns)
-    data["row"] = np.arange(len(data), dtype=float)
-    with muted():  # The report names correlated variables itself
-        found = PermutationImportance(
-            data,
-            columns.tolist(),
-            "row",
-            model,
-            _mean_log_density,
-            _SHUFFLES,
-            clusters,
-            rng=seed,
-            progressbar=False,
-        )
-        return found.to_frame().loc[list(clusters)]
-
-# %% ../../nbs/report/09_evidence.ipynb #38dbdb8b
-def left_out_importance(reference: Reference, seed: int, show: bool = False) -> pd.DataFrame:
-    "Each term's permutation importance for the leave-one-out log score, in the terms' order."
-    rows = np.random.default_rng(seed).permutation(len(reference.response))[:_SCORED_ROWS]
-    sample = reference.take(np.sort(rows)).thin(_SCORED_DRAWS)
-    eta = sample.eta()
-    log_weights = psis(-sample.log_density(eta, sample.draws.aux)).log_weights
-    terms = reference.design.terms
-    parts = []
-    with progress(len(terms), "Importance", show) as bar:
-        for block in blocks(len(terms), 1, _TERMS_AT_ONCE):
-            parts.append(_shuffle_terms(sample, eta, log_weights, terms[block], seed))
-            bar.update(len(terms[block]))
-    return pd.concat(parts).set_axis([term.name for term in terms])
-
-# %% ../../nbs/report/09_evidence.ipynb #4cf74b85
-def evidence_table(
-    selection: Selection,
-    names: Sequence[Hashable],  # The variables as the caller named them
+def left_out_importance(
+    reference: Reference,
+    columns: list[Array],  # Of the design, for each variable
     seed: int,
     show: bool = False,
-) -> pd.DataFrame:
-    "What each method says about each variable, in the order of the search."
-    projection = selection.projection
-    terms = [term.name for term in selection.reference.design.terms]
-    chosen = projection.select()
-    ranks = {name: rank for rank, name in enumerate(projection[-1].term_names, start=1)}
+) -> Array:
+    "Each variable's permutation importance for the leave-one-out log score, its error and its p-value."
+    rows = np.random.default_rng(seed).permutation(len(reference.response))[:_SCORED_ROWS]
+    sample = reference.take(np.sort(rows)).thin(_SCORED_DRAWS)
+    weights = np.exp(psis(-sample.log_density(sample.eta(), sample.draws.aux)).log_weights)
+    coefs = weights @ sample.draws.coefs
+    eta = (coefs * sample.design.X).sum(axis=2) + sample.offset
+    parts = []
+    with (
+        progress(len(columns), "Importance", show) as bar,
+        muted(),
+    ):  # The report names correlated variables itself
+        for block in blocks(len(columns), 1, _AT_ONCE):
+            model = _LeftOutDensity(sample, coefs, eta, dict(enumerate(columns[block])))
+            data = pd.DataFrame({name: np.arange(len(rows), dtype=float) for name in model.feature_names_in_})
+            shuffled = list(model.columns)
+            found = PermutationImportance(
+                data, shuffled, _OWN_ROW, model, _mean_log_density, _SHUFFLES, rng=seed, progressbar=False
+            )
+            parts.append(found.to_frame().loc[shuffled].to_numpy())
+            bar.update(len(shuffled))
+    return np.vstack(parts)
 
-    table = pd.DataFrame({"selected": np.isin(terms, chosen.term_names)})
-    table["rank"] = pd.array([ranks.get(term) for term in terms], "Int64")
-    table["folds"] = projection.stability().loc[chosen.size, terms].to_numpy() if chosen.size else 0.0
-    table["probability"] = selection.averaging.feature_posteriors_
-    table["log10_bf"] = selection.averaging.log_inclusion_bf_ / np.log(10)
-    table[["importance", "se", "p_value"]] = left_out_importance(selection.reference, seed, show).to_numpy()
+# %% ../../nbs/report/09_evidence.ipynb #bbe187e3
+def evidence_table(selection: Selection, seed: int, show: bool = False) -> pd.DataFrame:
+    "What each method says about each variable, in the order of the search."
+    average = selection.average
+    path = selection.projection.path
+    names = [*average.log_odds, *average.study.idle]
+    texts = pd.Index([str(name) for name in names])
+    searched = texts.get_indexer(pd.Index(path.sets.names))
+    chosen = selection.submodel.set_names
+    order = dict.fromkeys(
+        [*chosen, *(name for step in path.steps[selection.position :] for name in path.names(step))]
+    )
+
+    table = pd.DataFrame({"selected": texts.isin(chosen)})
+    ranks = {name: rank for rank, name in enumerate(order, start=1)}
+    table["rank"] = pd.array([ranks.get(text) for text in texts], "Int64")
+    folds = np.zeros(len(names))
+    if (shares := path.shares) is not None:
+        folds[searched] = shares[selection.position]
+    table["folds"] = folds
+    log_odds = np.array(list(average.log_odds.values()))
+    is_kept = np.array([name in average.study.kept for name in average.log_odds])
+    idle = (0, len(average.study.idle))
+    table["probability"] = np.pad(special.expit(log_odds), idle)
+    table["log10_bf"] = np.pad(np.where(is_kept, np.nan, log_odds - average.prior_log_odds), idle) / np.log(
+        10
+    )
+
+    design = average.reference.design
+    importance = np.tile([0.0, 0.0, 1.0], (len(names), 1))
+    columns = [design.columns(terms)[1:] for terms in path.sets.terms]
+    importance[searched] = left_out_importance(average.reference, columns, seed, show)
+    table[["importance", "se", "p_value"]] = importance
     table.index = pd.Index(names, name="variable", tupleize_cols=False)
-    return table.sort_values(["rank", "importance"], ascending=[True, False])
+    return table.sort_values(["rank", "probability"], ascending=[True, False], kind="stable")

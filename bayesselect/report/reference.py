@@ -103,7 +103,7 @@ def _copies_of_target(menu: Menu, reference: Reference) -> list[Diagnostic]:
     lines = menu.encoder.with_shapes(menu.encoder.shapes[: len(menu.encoder.variables)])
     return inspect_features(lines.naming, menu.design.X[:, 1 : lines.slices[-1].stop], reference.response)
 
-# %% ../../nbs/report/04_reference.ipynb #e67e3360
+# %% ../../nbs/report/04_reference.ipynb #687c1f99
 @dataclass(frozen=True, eq=False)
 class Average:
     "The model average of a study."
@@ -116,7 +116,11 @@ class Average:
     holds: Array  # (iterations, variables): whether each has any effect
     whitener: Whitener | None  # If the rows must be whitened before they are projected
     outcome: Array  # The working response, in the units of the linear predictor
+    residuals: Array  # (predictors, rows): standardised, and clipped so that no row counts for much
     shared_deviation: float  # Of the effects that dependent rows share
+
+
+_LARGEST_RESIDUAL = 3.0
 
 
 def _whitener(sample: Sample, reference: Reference) -> Whitener | None:
@@ -153,11 +157,13 @@ def fit_average(
         encoder.naming, no_rows, problem.response, problem.family, draws, sample.inclusion[terms]
     )
     link = Diagnostic("reference", Severity.INFO, _description(reference))
+    notes += _describe_dependence(sample)
     reference = replace(
         reference, design=design, diagnostics=(link, *notes, *_copies_of_target(menu, reference))
     )
 
     members = _membership(menu.encoder)
+    score, information = average.row_scores()
     return Average(
         study,
         reference,
@@ -167,8 +173,24 @@ def fit_average(
         holds=(members @ sample.holds.T).T > 0,
         whitener=_whitener(sample, reference),
         outcome=sample.working.outcome[0] * sample.likelihood.mixing[0, 0],
+        residuals=np.clip(score / np.sqrt(information), -_LARGEST_RESIDUAL, _LARGEST_RESIDUAL),
         shared_deviation=sample.shared_deviation,
     )
+
+
+def _describe_dependence(sample: Sample) -> list[Diagnostic]:
+    whitener = sample.working.whiteners[0]
+    variances = whitener.variances
+    total = variances.shared + np.median(whitener.noise)
+    notes = []
+    if variances.group:
+        sentence = f"Each group has an effect of its own, which makes {variances.group / total:.0%} of the errors' variance."
+        notes.append(Diagnostic("group_effect", Severity.INFO, sentence))
+    if variances.serial:
+        correlation = variances.correlation * variances.serial / (total - variances.group)
+        sentence = f"The errors are serially correlated, by {correlation:.2f} from one row to the next."
+        notes.append(Diagnostic("serial_errors", Severity.INFO, sentence))
+    return notes
 
 
 def _description(reference: Reference) -> str:

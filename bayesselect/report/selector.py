@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['ProjectionSelector']
 
-# %% ../../nbs/report/21_selector.ipynb #f5264d50
+# %% ../../nbs/report/21_selector.ipynb #1eae474a
 from collections.abc import Hashable, Sequence
 from typing import Self
 
@@ -18,19 +18,26 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from ..adapters.estimators import as_response, as_table, per_row, record_features
-from ..adapters.frames import as_frame, is_frame
+from ..adapters.frames import as_frame, as_series, is_frame
+from ..adapters.untidy.study import Roles
 from ..core.checks import Array, Seed, as_seed, check_count, check_table
 from ..core.diagnostics import Severity, warn
 from ..model.response import Table
-from .reference import project_table
+from .checks import diagnose
+from .selection import Options, select_features
 
-# %% ../../nbs/report/21_selector.ipynb #f2e94c7b
-def _aligned(target: pd.Series, rows: pd.Index) -> pd.Series:
-    "The target as a column beside the features. It may hold labels, so only its length and order are checked."
-    per_row(pd.Series(0, target.index), rows, "y")
-    return target.set_axis(rows).rename("y")
+# %% ../../nbs/report/21_selector.ipynb #77d0edf3
+def _aligned(values: ArrayLike | pd.Series, rows: pd.Index, name: str) -> pd.Series:
+    "A column beside the features. It may hold labels or gaps, so only its length and order are checked."
+    values = as_series(values)
+    if not isinstance(values, pd.Series):
+        if (array := np.asarray(values)).ndim != 1:
+            raise ValueError(f"{name} must have one value per row, but its shape is {array.shape}.")
+        values = pd.Series(array)
+    per_row(pd.Series(0, values.index), rows, name)
+    return values.set_axis(rows).rename(name)
 
-# %% ../../nbs/report/21_selector.ipynb #79381969
+# %% ../../nbs/report/21_selector.ipynb #26c1c8cf
 class ProjectionSelector(SelectorMixin, BaseEstimator):
     "Keeps the features that `select` would. After `fit`, `support_` is their mask and `submodel_` their projection."
 
@@ -40,24 +47,52 @@ class ProjectionSelector(SelectorMixin, BaseEstimator):
         keep: Sequence[Hashable] = (),  # Names or positions of features to keep whatever the data say
         min_features: int = 0,  # Keep at least this many, for a next step that cannot take none
         random_state: Seed = 456,  # The same seed gives the same selection
+        *,
+        linear: bool = False,  # As in `select`
+        n_jobs: int | None = None,
     ) -> None:
         self.family = family
         self.keep = keep
         self.min_features = min_features
         self.random_state = random_state
+        self.linear = linear
+        self.n_jobs = n_jobs
 
-    def fit(self, X: Table | ArrayLike, y: ArrayLike | pd.Series | None = None) -> Self:
+    def fit(
+        self,
+        X: Table | ArrayLike,
+        y: ArrayLike | pd.Series | None = None,
+        sample_weight: ArrayLike | None = None,  # Relative weights
+        *,
+        groups: ArrayLike
+        | None = None,  # This and the next three are as in `select`, with a value for each row
+        order: ArrayLike | None = None,
+        event: ArrayLike | None = None,
+        exposure: ArrayLike | None = None,
+    ) -> Self:
         "Select the features of `X` that predict `y`."
         table = as_table(X)
         least = check_count("min_features", self.min_features, 0)
-        target = _aligned(as_response(y, self), table.index)
-        selection = project_table(table, target, self.family, self.keep, as_seed(self.random_state))
-        warn(selection.reference.diagnostics, least=Severity.UNRELIABLE)
-        projection = selection.projection
-        size = max(least, projection.select().size)
+        given = {
+            "weights": sample_weight,
+            "groups": groups,
+            "order": order,
+            "event": event,
+            "exposure": exposure,
+        }
+        columns = {
+            role: _aligned(values, table.index, role) for role, values in given.items() if values is not None
+        }
+        roles = Roles(_aligned(as_response(y, self), table.index, "y"), **columns)
+        options = Options(
+            self.family, self.keep, self.linear, as_seed(self.random_state), self.n_jobs, least_ranked=least
+        )
+        selection = select_features(table, roles, options)
+        warn(diagnose(selection), least=Severity.UNRELIABLE)
+        larger = selection.projection[selection.position :]
         record_features(self, X, table)
-        self.submodel_ = next((submodel for submodel in projection if submodel.size >= size), projection[-1])
-        self.support_ = np.isin([str(name) for name in table.columns], self.submodel_.term_names)
+        self.submodel_ = next((submodel for submodel in larger if submodel.size >= least), larger[-1])
+        self.support_ = np.isin([str(name) for name in table.columns], self.submodel_.set_names)
         return self
 
     def transform(self, X: Table | ArrayLike) -> Table | Array:
@@ -75,4 +110,5 @@ class ProjectionSelector(SelectorMixin, BaseEstimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = True
+        tags.input_tags.allow_nan = True
         return tags

@@ -5,26 +5,30 @@
 # %% auto #0
 __all__ = ['divergences', 'SizeRule']
 
-# %% ../../nbs/report/05_size.ipynb #d3350932
+# %% ../../nbs/report/05_size.ipynb #d66cb4f5
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from ..core.checks import Array
+from ..projection.scoring import NEGLIGIBLE_ELPD
 from ..projection.validation import Step
 
-# %% ../../nbs/report/05_size.ipynb #2695f2c2
-_LEAST_PRICE = 0.8  # In elpd
+# %% ../../nbs/report/05_size.ipynb #ffb1cd24
+_LEAST_PRICE = 0.4  # In elpd
 _PRICE_PER_ROW = 0.0015
 _PRICE_SHARE = 0.005
 _MOST_LOST_SHARE = 0.1
 _MOST_LOST = 3.0  # In elpd, beyond that share
 _LEAST_RANKED = 10
 _RANKED_PAST_THE_CHOICE = 2
-_CLOSE = 0.5  # Of the price
+_CLOSE = 4 / 3
+_TOLERATED_SHARE = 0.015
+_TOLERATED_PER_ROW = 0.015
+_NOTHING_TO_GAIN = 2.0  # In elpd
 
-# %% ../../nbs/report/05_size.ipynb #2578273f
+# %% ../../nbs/report/05_size.ipynb #3c0b2633
 def divergences(steps: Sequence[Step]) -> Array:
     "The divergence of each submodel on a path that blocks validated, as (sizes, the full data and then the folds)."
     return np.array([step.folds.divergence for step in steps if step.folds is not None])
@@ -40,13 +44,21 @@ class SizeRule:
         "What a variable must gain, given the divergences by size."
         return np.maximum(_LEAST_PRICE, np.minimum(_PRICE_PER_ROW * self.rows, _PRICE_SHARE * divergence[0]))
 
+    def tolerance(self, divergence: Array) -> Array:
+        "A loss that does not matter."
+        tolerance = np.minimum(
+            _TOLERATED_SHARE * divergence[0], min(NEGLIGIBLE_ELPD, _TOLERATED_PER_ROW * self.rows)
+        )
+        return np.where(divergence[0] < _NOTHING_TO_GAIN, _NOTHING_TO_GAIN, tolerance)
+
     def allowance(self, divergence: Array) -> Array:
         "The most that a submodel may lose."
         return _MOST_LOST_SHARE * divergence[0] + _MOST_LOST
 
     def costs(self, divergence: Array) -> Array:
         "For each size; infinite where it loses more than it may. Sizes are on the first axis."
-        costs = divergence + np.multiply.outer(np.arange(len(divergence)), self.price(divergence))
+        costs = np.maximum(divergence, self.tolerance(divergence))
+        costs += np.multiply.outer(np.arange(len(divergence)), self.price(divergence))
         return np.where(
             divergence <= np.maximum(self.allowance(divergence), divergence.min(axis=0)), costs, np.inf
         )
@@ -56,16 +68,19 @@ class SizeRule:
         return self.costs(divergence).argmin(axis=0)
 
     def close_rival(self, divergence: Array) -> int | None:
-        "The position of the second best size, if it is nearly as good."
-        costs = self.costs(divergence)
-        best, *others = np.argsort(costs, kind="stable").tolist()
-        return (
-            others[0] if others and costs[others[0]] - costs[best] < _CLOSE * self.price(divergence) else None
-        )
+        "The position of another size that was nearly chosen."
+        chosen = int(self.choose(divergence))
+        for factor in _CLOSE, 1 / _CLOSE:
+            changed = divergence * np.where(np.arange(len(divergence)) < max(chosen - 1, 0), 1, factor)
+            if (rival := int(self.choose(changed))) != chosen:
+                return rival
+        return None
 
     def is_enough(self, steps: Sequence[Step]) -> bool:
         "Whether no larger submodel could be chosen, and a few more have been ranked."
         divergence = divergences(steps)[:, 0]
-        is_settled = self.price(divergence) * len(steps) >= self.costs(divergence).min()
+        is_settled = (
+            self.tolerance(divergence) + self.price(divergence) * len(steps) >= self.costs(divergence).min()
+        )
         is_ranked = len(steps) > max(_LEAST_RANKED, self.choose(divergence) + _RANKED_PAST_THE_CHOICE)
         return bool(is_settled and is_ranked and divergence.min() <= self.allowance(divergence))

@@ -28,17 +28,20 @@ def _patterns(columns: Sequence[Column], rows: Array) -> Array:
             break
     return codes
 
-# %% ../../../nbs/adapters/untidy/08_copies.ipynb #3597f1e5
-def original_rows(columns: Sequence[Column]) -> Array:
-    "The positions of the rows that are not copies, judged by these columns, the target among them."
+# %% ../../../nbs/adapters/untidy/08_copies.ipynb #7bfcf4cb
+def original_rows(target: Column, others: Sequence[Column]) -> Array:
+    "The positions of the rows that are not copies, judged by the target and these other columns."
+    columns = [target, *others]
     rows = np.arange(len(columns[0].source))
     patterns = _patterns(columns, rows)
     _, first, counts = np.unique(patterns, return_index=True, return_counts=True)
     if len(first) == len(rows) or len(first) < _LEAST_DISTINCT:
         return rows
-    finest, *others = sorted(columns, key=lambda column: -len(column.counts))
-    distinct = max(len(finest.counts), _patterns(others, first).max() + 1)
-    if distinct >= _NEARLY_ALL * len(first):
+    are_replicates = _patterns(others, first).max() + 1 < _NEARLY_ALL * len(first)
+    finest, *coarser = sorted(columns, key=lambda column: -len(column.counts))
+    distinct = max(len(finest.counts), _patterns(coarser, first).max() + 1)
+    can_tie = are_replicates and len(target.counts) < _NEARLY_ALL * len(first)
+    if distinct >= _NEARLY_ALL * len(first) and not can_tie:
         fine = [column.numbers for column in columns if column.numbers is not None and len(column.counts) > 2]
         is_blank = np.all([values[first] == 0 for values in fine], axis=0) if fine else False
         originals = np.where(is_blank, counts, 1)

@@ -211,7 +211,7 @@ def _check_names(names: Sequence[Hashable]) -> None:
     if twins := [name for name in names if counts[str(name)] > 1]:
         raise ValueError(f"The columns {listing(twins)} have names that read alike. Rename one.")
 
-# %% ../../../nbs/adapters/untidy/10_study.ipynb #b6e7c8fc
+# %% ../../../nbs/adapters/untidy/10_study.ipynb #d9c5def2
 def read_study(
     features: pd.DataFrame,
     roles: Roles,
@@ -237,7 +237,7 @@ def read_study(
         if column.kind != "empty" and (column.kind != "identifier" or len(column.counts) < len(rows))
     ]
     others = [Column(part.iloc[rows], "labels") for part in roles[1:] if part is not None]
-    if len(originals := original_rows([outcome.target, *telling, *others])) < len(rows):
+    if len(originals := original_rows(outcome.target, [*telling, *others])) < len(rows):
         notes.append(
             _note("copies", f"Left out {len(rows) - len(originals):,} rows that are copies of others.")
         )

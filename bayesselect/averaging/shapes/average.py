@@ -73,7 +73,7 @@ def _room(columns: int, rows: int, needed: int) -> int:
     crowding = max(np.log(max(columns, 1) / rows), 1)
     return min(columns, max(needed, min(int(rows / crowding), MAX_SIZE)))
 
-# %% ../../../nbs/averaging/shapes/05_average.ipynb #64dd67a4
+# %% ../../../nbs/averaging/shapes/05_average.ipynb #f965ac84
 class ShapeAverage:
     "A model average that is found in rounds, and can be sampled once it has settled."
 
@@ -88,6 +88,7 @@ class ShapeAverage:
         self._chain = self._new_chain({} if start is None else start.terms)
         self._position = self._first_position(start)
         self._gap_variance = np.zeros(len(response))  # Relative to the noise's
+        self._variance = 1.0  # Of an innovation, if the family is Gaussian
         self.working = self._expand()
 
     def settle(self, least: int = 2) -> None:
@@ -118,9 +119,7 @@ class ShapeAverage:
         working = self.working
         residuals = working.outcome - self._position.eta
         scores = np.stack([whiten.scores(part) for whiten, part in zip(working.whiteners, residuals)], axis=1)
-        if self._exact:
-            scores /= max(scores[0, 0] @ residuals[0] / residuals.size, np.finfo(float).tiny ** 0.5)
-        return scores
+        return scores / self._variance
 
     def left_out(self, eta: Array, rows: Array) -> Array:
         "Draws of the family's linear predictors in these rows, moved to where each row's absence would put them."
@@ -178,6 +177,7 @@ class ShapeAverage:
         before = self._position
         later = slice(len(run.means) // 3, None)
         mean = run.means[later].mean(axis=0)
+        self._variance = float(np.mean(run.sigma[later] ** 2))
         pairs = int(np.clip(_EXPANSION_CELLS // self.likelihood.rows // 2, 1, _MOST_PAIRS))
         spread = (run.means + run.deviations[:, 0])[-pairs:] - mean
         surrogate = self.working.surrogate
@@ -192,13 +192,13 @@ class ShapeAverage:
             position, is_whole_step = self._shortened(position, _SLACK + np.count_nonzero(run.means[-1]) / 2)
         self._position = self._with_shared(position, before)
 
-        information = np.array([1 / whiten.noise for whiten in self.working.whiteners]) / run.sigma[-1] ** 2
+        information = np.array([1 / whiten.noise for whiten in self.working.whiteners]) / self._variance
         step = (
             (self._position.eta + self._position.shared - before.eta - before.shared) ** 2 * information
         ).sum()
         freedom = (deviations**2 * information[:, None]).sum() / pairs
         if self._exact and self.problem.uncertainty is not None:
-            own_variance = np.mean(run.sigma[later] ** 2) * self.working.unit
+            own_variance = self._variance * self.working.unit
             self._gap_variance = self.problem.uncertainty(self.columns.restore @ mean) / own_variance
         if not self._exact or self.problem.uncertainty is not None or self.problem.arrangement.may_depend:
             self.working = self._expand()

@@ -1,0 +1,313 @@
+"""`select` on tables as people have them. Each kind of table is tried with several seeds."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+import sklearn
+from numpy.testing import assert_allclose
+from scipy.special import expit
+from sklearn.linear_model import LinearRegression, RidgeCV
+from sklearn.metrics import r2_score
+from sklearn.pipeline import make_pipeline
+
+from bayesselect import DiagnosticWarning, ProjectionSelector
+from bayesselect import select as loud_select
+
+SEEDS = pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (1, 2))])
+THREE = {"x0", "x1", "x2"}
+
+
+def select(data, target="y", **options):
+    return loud_select(data, target, progressbar=False, **options)
+
+
+def noise(seed, rows=300, columns=12):
+    rng = np.random.default_rng(seed)
+    return pd.DataFrame(rng.normal(size=(rows, columns))).add_prefix("x"), rng
+
+
+def three_effects(seed, rows=300):
+    data, rng = noise(seed, rows)
+    return data.assign(y=data.x0 - data.x1 + data.x2 + rng.normal(size=rows)), rng
+
+
+def likely(report, least=0.95):
+    return set(report.table.index[report.table.probability > least])
+
+
+def said(report):
+    return " ".join(report.changes)
+
+
+@SEEDS
+@pytest.mark.parametrize("column", ["y", "x0", "x7"])
+def test_one_stray_cell(column, seed):
+    data, _ = three_effects(seed)
+    data.loc[17, column] = -999
+    report = select(data)
+    assert likely(report) == THREE <= set(report.selected) and report.family == "gaussian"
+    assert "rows (17)" in said(report) and "-999" in said(report)
+    assert np.abs(report.predict(data)).max() < 10
+
+
+@SEEDS
+def test_cauchy_noise(seed):
+    data, rng = noise(seed)
+    report = select(data.assign(y=data.x0 - data.x1 + data.x2 + rng.standard_cauchy(300)))
+    assert likely(report) == THREE and report.family == "t"
+
+
+@SEEDS
+def test_a_row_of_totals(seed):
+    data = three_effects(seed)[0] + 10
+    data.loc["Total"] = data.sum()
+    report = select(data)
+    assert likely(report) == THREE and "'Total'" in said(report) and report.rows == 300
+
+
+def test_a_third_value_in_a_binary_target():
+    data, _ = three_effects(0)
+    data["y"] = (data.y > 0).astype(int).mask(data.index == 5, 99)
+    with pytest.raises(ValueError, match="0 or 1, but for 99 in rows 5"):
+        select(data)
+
+
+def classes_with_no_order(data, rng):
+    scores = np.column_stack([2 * data.x0, 2 * data.x1, 0 * data.x0])
+    return (scores + rng.gumbel(size=scores.shape)).argmax(axis=1)
+
+
+OUTCOMES = {
+    "categorical": classes_with_no_order,
+    "cumulative": lambda d, rng: np.digitize(2 * d.x0 - 2 * d.x1 + rng.logistic(size=len(d)), [-0.7, 0.7]),
+    "poisson": lambda d, rng: rng.poisson(np.exp(0.7 + 0.5 * d.x0 - 0.5 * d.x1)),
+    "negativebinomial": lambda d, rng: rng.negative_binomial(
+        1, 1 / (1 + np.exp(1 + 0.5 * d.x0 - 0.5 * d.x1))
+    ),
+    "zero_inflated_poisson": lambda d, rng: (
+        rng.poisson(np.exp(2 + 0.3 * d.x0 - 0.3 * d.x1)) * (rng.random(len(d)) < 0.6)
+    ),
+    "lognormal": lambda d, rng: rng.lognormal(d.x0 - d.x1, 1),
+    "gamma": lambda d, rng: rng.gamma(1, np.exp(0.6 * d.x0 - 0.6 * d.x1)),
+    "beta": lambda d, rng: rng.beta(4 * expit(d.x0 - d.x1) + 0.2, 4 * expit(d.x1 - d.x0) + 0.2),
+}
+
+
+@SEEDS
+@pytest.mark.parametrize("family", OUTCOMES)
+def test_the_family_that_predicts_best(family, seed):
+    data, rng = noise(seed, 500, 5)
+    data["y"] = OUTCOMES[family](data, rng)
+    report = select(data)
+    assert report.family == family and likely(report) == {"x0", "x1"}
+    assert f"The {family} family" in repr(report)
+    predicted = report.predict(data[report.selected])
+    assert predicted.shape == (500,) and predicted.mean() == pytest.approx(data.y.mean(), rel=0.25)
+    lower, upper = report.predict_interval(data).T
+    assert ((lower <= data.y) & (data.y <= upper)).mean() > 0.85
+
+
+@SEEDS
+def test_curves_and_products(seed):
+    data, rng = noise(seed)
+    errors = rng.normal(size=300)
+    parabola = select(data.assign(y=2 * data.x0**2 + errors))
+    assert parabola.selected == ["x0"]
+    assert_allclose(parabola.predict(pd.DataFrame({"x0": [-2, 0, 2]})), [8, 0, 8], atol=0.7)
+    assert np.abs(parabola.predict(pd.DataFrame({"x0": [-1e6, 1e6]}))).max() < 3 * 2 * (data.x0**2).max()
+    product = data.assign(y=data.x1 * data.x2 + errors)
+    assert set(select(product).selected) == {"x1", "x2"}
+    assert not any(":" in name for name in select(product, linear=True).submodel.term_names)
+
+
+def sites(seed):
+    data, rng = noise(seed, 20)
+    data = data.loc[np.repeat(range(20), 15)]
+    return data.assign(y=rng.normal(size=20)[data.index] + rng.normal(size=300)).reset_index(
+        names="site"
+    ), rng
+
+
+@SEEDS
+@pytest.mark.parametrize("shown", ["named", "as a column", "not at all"])
+@pytest.mark.parametrize("binary", [False, True])
+def test_columns_that_are_constant_in_a_site(shown, binary, seed):
+    data, _ = sites(seed)
+    data = data.assign(y=data.y > 0) if binary else data
+    options = {"groups": "site"} if shown == "named" else {}
+    report = select(
+        data.drop(columns="site") if shown == "not at all" else data.sample(frac=1, random_state=0), **options
+    )
+    assert not likely(report) and "site" not in report.selected and "20 groups" in said(report)
+
+
+@SEEDS
+@pytest.mark.parametrize("name", ["Subject", "Pig"])
+def test_an_integer_id_is_a_group(name, seed):
+    rng = np.random.default_rng(seed)
+    subject = np.repeat(range(18), 10)
+    data = pd.DataFrame(
+        {name: 308 + np.sort(rng.choice(70, 18, replace=False))[subject], "day": np.tile(range(10), 18)}
+    )
+    data["y"] = 10 * data.day + rng.normal(0, 37, 18)[subject] + rng.normal(0, 30, 180)
+    data["noise"] = rng.normal(size=18)[subject]
+    report = select(data)
+    assert report.selected[0] == "day" and likely(report) == {"day"} and name not in report.table.index
+    lower, upper = report.predict_interval(data).T
+    assert np.mean(upper - lower) == pytest.approx(3.29 * np.hypot(37, 30), rel=0.3)
+
+
+@SEEDS
+def test_random_walks(seed):
+    data, rng = noise(seed)
+    walks = data.assign(y=rng.normal(size=300)).cumsum()
+    dated = select(walks.set_axis(pd.date_range("2020-01-01", periods=300)).sample(frac=1, random_state=0))
+    assert not likely(dated, 0.9) and dated.reliable and "serially correlated" in repr(dated)
+    real = select(walks.assign(y=walks.y + walks.x3, t=range(300)), order="t")
+    assert likely(real) == {"x3"}
+    with pytest.warns(DiagnosticWarning, match="order="):
+        undated = select(walks, linear=True)
+    assert not undated.reliable and repr(undated).lower().startswith("unreliable")
+
+
+@SEEDS
+def test_copies_of_rows(seed):
+    data, rng = noise(seed, 100)
+    data["y"] = rng.normal(size=100)
+    report = select(pd.concat([data] * 10))
+    assert report.table.equals(select(data).table) and "900 rows that are copies" in said(report)
+
+
+@SEEDS
+@pytest.mark.parametrize("by", ["y", "g", ["g", "y"]])
+def test_a_sorted_table(by, seed):
+    data, rng = three_effects(seed)
+    data["g"] = rng.choice(list("abcd"), 300)
+    data["y"] += data.g == "b"
+    report = select(data.sort_values(by))
+    shuffled = select(data)
+    assert report.reliable and set(report.selected) == set(shuffled.selected)
+    assert_allclose(report.predict(data), shuffled.predict(data), atol=0.1)
+
+
+@SEEDS
+def test_gaps_ids_text_and_dates(seed):
+    data, rng = three_effects(seed)
+    data["g"] = rng.choice(["a", "b", "c"], 300)
+    data["seen"] = pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.permutation(300), "D")
+    data["y"] += 1.5 * (data.g == "b") + (data.seen - data.seen.min()).dt.days / 100
+    data = data.assign(
+        x0=data.x0.mask(rng.random(300) < 0.2), g=data.g.mask(rng.random(300) < 0.2), none=np.nan
+    )
+    data = data.assign(
+        id=range(300), note=[f"note {row}" for row in rng.permutation(300)], y=data.y.mask(data.index < 9)
+    )
+    before = data.copy()
+    report = select(data)
+    assert likely(report) == {*THREE, "g", "seen"} and report.rows == 291 and data.equals(before)
+    assert all(words in said(report) for words in ["9 of 300 rows", "'none'", "'id', 'note'", "x0 (", "g ("])
+    predicted = report.predict(data)
+    assert r2_score(data.y[9:], predicted[9:]) > 0.65
+    as_text = data.assign(seen=data.seen.dt.strftime("%Y-%m-%d"))
+    assert_allclose(select(as_text).predict(as_text), predicted)
+
+
+def test_numbers_held_as_text_are_refused_together():
+    data, _ = three_effects(0)
+    with pytest.raises(ValueError, match=r"(?s)'x3' holds numbers as text.*'x5' holds numbers as text"):
+        select(data.astype({"x3": str, "x5": str}))
+
+
+@SEEDS
+def test_rare_and_new_levels(seed):
+    data, rng = three_effects(seed)
+    data["g"] = rng.choice(["a", "b"], 300)
+    data["odd"] = np.where(data.index == 0, "once", "usual")
+    data["y"] += 2 * (data.g == "b") + 6 * (data.index == 0)
+    report = select(data)
+    assert "odd" not in report.selected and report.table.probability["odd"] < 0.5
+    new = pd.DataFrame({"g": ["a", "b", "new", None]}).assign(**dict.fromkeys(data.columns.drop("g"), 0.0))
+    assert_allclose(report.predict(new), [0, 2, 1, 1], atol=0.35)
+
+
+@SEEDS
+def test_many_weak_effects(seed):
+    data, rng = noise(seed, 3100, 60)
+    y = data.to_numpy() @ rng.normal(0, 0.3, 60) + rng.normal(size=3100)
+    ridge = RidgeCV(np.logspace(-1, 3, 20)).fit(data[:100], y[:100]).score(data[100:], y[100:])
+    assert r2_score(y[100:], select(data[:100].assign(y=y[:100])).predict(data[100:])) > ridge - 0.1
+
+
+@SEEDS
+def test_a_spectrum_is_named_once(seed):
+    rng = np.random.default_rng(seed)
+    waves = np.cos(np.outer(np.arange(4), np.linspace(0, np.pi, 100)))
+    parts = rng.normal(size=(200, 4)) * [1, 0.15, 0.1, 0.05]
+    data = pd.DataFrame(parts @ waves + rng.normal(0, 0.01, (200, 100))).add_prefix("w")
+    report = select(data.assign(y=parts[:, 0] + 8 * parts[:, 1] + rng.normal(0, 0.5, 200)))
+    assert [note.code for note in report.findings if note.code != "close_choice"] == ["stand_in"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("effect", [1, 3])
+def test_a_gap_does_not_make_a_neighbour_look_real(effect):
+    fooled = []
+    for seed in range(30):
+        data, rng = noise(seed, 300, 8)
+        data["x1"] = 0.7 * data.x0 + 0.51**0.5 * data.x1
+        data["y"] = effect * data.x0 + data.x2 + rng.normal(size=300)
+        fooled.append("x1" in likely(select(data.assign(x0=data.x0.mask(rng.random(300) < 0.3))), 0.5))
+    assert np.mean(fooled) <= 0.1
+
+
+@SEEDS
+def test_survival_exposure_and_weights(seed):
+    data, rng = noise(seed, 500, 5)
+    eta = 0.7 * data.x0 - 0.7 * data.x1
+    times = rng.exponential(np.exp(-eta))
+    ends = rng.exponential(1.5, 500)
+    survival = select(data.assign(y=np.minimum(times, ends), died=times < ends), event="died")
+    assert survival.family == "cox" and likely(survival) == {"x0", "x1"}
+    assert_allclose(survival.predict(data), eta - eta.mean(), atol=0.6)
+
+    years = np.exp(1 + data.x2)
+    counts = select(data.assign(y=rng.poisson(years * np.exp(eta)), years=years), exposure="years")
+    assert counts.family == "poisson" and likely(counts) == {"x0", "x1"}
+    assert_allclose(counts.predict(data.assign(years=years)), years * counts.predict(data))
+
+    weights = np.where(data.index < 250, 1000, 1)
+    y = np.where(data.index < 250, data.x0, 3 * data.x1) + rng.normal(size=500) / np.sqrt(weights / 1000)
+    assert likely(select(data.assign(y=y, w=weights), weights="w")) == {"x0"}
+
+
+@pytest.mark.slow
+def test_a_long_table_keeps_only_what_matters():
+    data, rng = noise(0, 100_000, 20)
+    effects = np.array([1, -0.5, 0.3, 0.1, *[0.015] * 16])
+    report = select(data.assign(y=data.to_numpy() @ effects + rng.normal(size=100_000)))
+    assert report.selected == ["x0", "x1", "x2", "x3"] and len(likely(report)) > 10
+
+
+def test_the_selector_takes_groups_and_weights_by_routing():
+    data, rng = sites(0)
+    data["own"] = rng.normal(size=300)
+    X = data.drop(columns=["site", "y"]) + rng.normal(0, 1e-3, (300, 13))
+    y = data.y + data.own
+    weights = rng.uniform(0.5, 2, 300)
+    with sklearn.config_context(enable_metadata_routing=True), warnings.catch_warnings(action="error"):
+        selector = ProjectionSelector().set_fit_request(groups=True, sample_weight=True)
+        pipeline = make_pipeline(selector, LinearRegression().set_fit_request(sample_weight=False))
+        pipeline.fit(X, y, groups=data.site, sample_weight=weights)
+    report = select(X.assign(y=y, site=data.site, w=weights), groups="site", weights="w")
+    assert set(selector.get_feature_names_out()) == set(report.selected) and likely(report) == {"own"}
+
+
+def test_classes_in_groups_are_unreliable():
+    data, rng = sites(0)
+    data["y"] = rng.choice(list("abc"), 20)[data.site]
+    data["y"] = data.y.mask(rng.random(300) < 0.2, rng.choice(list("abc"), 300))
+    with pytest.warns(DiagnosticWarning, match="cannot allow for"):
+        report = select(data[["site", "x0", "x1", "y"]], groups="site", linear=True)
+    assert not report.reliable and report.predict(data).shape == (300, 3)
