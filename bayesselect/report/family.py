@@ -5,13 +5,14 @@
 # %% auto #0
 __all__ = ['Fitted', 'settled', 'choose_family']
 
-# %% ../../nbs/report/03_family.ipynb #93a63028
+# %% ../../nbs/report/03_family.ipynb #f92a5524
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
+from ..adapters.untidy.outcome import is_worth_trying
 from ..averaging.shapes.average import ShapeAverage, Start
 from ..core.checks import Array
 from ..core.diagnostics import Diagnostic, Severity
@@ -57,7 +58,7 @@ def settled(
         average.settle(least=1)
     return Fitted(menu, average)
 
-# %% ../../nbs/report/03_family.ipynb #bbe47ebf
+# %% ../../nbs/report/03_family.ipynb #db5c1cca
 _SCORED_ITERATIONS = 40
 _SCORED_ROWS = 2000
 _LEAST_COMPLETE = 0.3
@@ -124,12 +125,13 @@ def _trials(
     for first, *others in families:
         leader = settled(menu, first, rng, screen=not linear)
         yield _trial(leader, rows)
+        score, information = leader.average.row_scores()[:, 0, rows]
+        start = leader.average.as_start(same_family=False)
         for family in others:
-            yield _trial(
-                settled(leader.menu, family, rng, leader.average.as_start(same_family=False), False), rows
-            )
+            if is_worth_trying(family, score / np.sqrt(information)):
+                yield _trial(settled(leader.menu, family, rng, start, screen=False), rows)
 
-# %% ../../nbs/report/03_family.ipynb #0db1cc92
+# %% ../../nbs/report/03_family.ipynb #52c4e0b7
 _LEAST_GAIN = 3.0
 _WORSE_MEAN = 1.15  # A ratio of squared errors
 
@@ -152,6 +154,11 @@ def _why(chosen: _Trial, trials: Sequence[_Trial], sound: Sequence[_Trial]) -> D
         for trial in trials
         if trial is not chosen
     ]
+    if not others:
+        sentence = (
+            f"The {chosen.family.name} family suits the outcome's values, and its residuals ask for no other."
+        )
+        return Diagnostic("family", Severity.INFO, sentence)
     sentence = (
         f"The {chosen.family.name} family is the plainest that predicts as well as any, by leave-one-out. "
         f"The others' elpd beside it: {', '.join(others)}."

@@ -15,8 +15,8 @@ from ..core.checks import Array
 from ..projection.scoring import NEGLIGIBLE_ELPD
 from ..projection.validation import Step
 
-# %% ../../nbs/report/05_size.ipynb #ffb1cd24
-_LEAST_PRICE = 0.4  # In elpd
+# %% ../../nbs/report/05_size.ipynb #ab51f255
+_LEAST_PRICE = 0.25  # In elpd
 _PRICE_PER_ROW = 0.0015
 _PRICE_SHARE = 0.005
 _MOST_LOST_SHARE = 0.1
