@@ -8,7 +8,7 @@ __all__ = ['BUDGETS', 'MAX_CELLS', 'Budget', 'budget_for']
 # %% ../../nbs/report/01_budget.ipynb #19999fd6
 from dataclasses import dataclass
 
-# %% ../../nbs/report/01_budget.ipynb #e45b68b3
+# %% ../../nbs/report/01_budget.ipynb #7050b4f8
 @dataclass(frozen=True)
 class Budget:
     "The effort to spend on a table of up to `rows` rows."
@@ -19,7 +19,7 @@ class Budget:
     projected_draws: int
 
 
-BUDGETS = (Budget(3000, 400, 1600, 200), Budget(30_000, 400, 800, 100), Budget(2_000_000, 200, 400, 40))
+BUDGETS = (Budget(3000, 400, 800, 200), Budget(30_000, 400, 800, 100), Budget(2_000_000, 200, 400, 40))
 MAX_CELLS = 10**8
 
 

@@ -131,9 +131,10 @@ class Menu:
             return TermPrior(shape.kind if self.likely.issuperset(shape.variables) else "lone")
         return TermPrior("gap" if shape.kind == "gap" else "curve")
 
-# %% ../../nbs/report/02_menu.ipynb #1e974de7
+# %% ../../nbs/report/02_menu.ipynb #a135584e
 _LIKELY = 0.5
-_MOST_LEVELS = 8  # Of a factor in an interaction
+_MOST_LEVELS = 7  # Of a factor in an interaction
+_MOST_COLUMNS = 32  # Of an interaction, in all the linear predictors
 _MOST_PAIRED = 1000  # Variables, the likeliest first
 _PAIR_OPERATIONS = 10**10
 _MOST_BENT_PAIRED = 16
@@ -142,7 +143,7 @@ _MOST_NEW = {"product": 25, "surface": 10, "lone": 6, "curve": 15}
 
 
 def _excess(statistics: Array, counts: Array) -> Array:
-    return (statistics - counts) / np.sqrt(2 * np.maximum(counts, 1))
+    return np.where(counts > _MOST_COLUMNS, 0, (statistics - counts) / np.sqrt(2 * np.maximum(counts, 1)))
 
 
 def _pair_statistics(factors: Sequence[Array], scores: Array) -> tuple[Array, Array]:

@@ -73,17 +73,23 @@ def _fit(
         menu = replace(menu, study=replace(study, arrangement=Arrangement.of(len(study))))
     return settled(menu, family, rng, screen=not linear), []
 
-# %% ../../nbs/report/04_reference.ipynb #e0249b4c
+# %% ../../nbs/report/04_reference.ipynb #94ad9275
 _LEAST_INCLUSION = 0.1  # Of a shape that is no line
+_MANY_COLUMNS = 150
+_LEAST_WIDE_INCLUSION = 0.5  # Of a term of several columns, among so many
 _LEAST_LINES = 40  # The likeliest are kept, however unlikely
 _LEAST_LINE_INCLUSION = 0.02
 
 
-def _terms_to_keep(encoder: ShapeEncoder, inclusion: Array) -> list[int]:
+def _terms_to_keep(menu: Menu, inclusion: Array) -> list[int]:
+    encoder = menu.encoder
     is_line = np.array([shape.kind == "line" for shape in encoder.shapes])
     lines = np.sort(inclusion[is_line])[::-1]
     least = min(lines[:_LEAST_LINES][-1], _LEAST_LINE_INCLUSION)
     wanted = inclusion >= np.where(is_line, least, _LEAST_INCLUSION)
+    widths = np.array([len(term.columns) for term in menu.design.terms])
+    if widths[wanted].sum() > _MANY_COLUMNS:
+        wanted &= (widths == 1) | (inclusion > _LEAST_WIDE_INCLUSION)
     used = {name for shape, kept in zip(encoder.shapes, wanted) if kept for name in shape.variables}
     return [
         term
@@ -103,7 +109,7 @@ def _copies_of_target(menu: Menu, reference: Reference) -> list[Diagnostic]:
     lines = menu.encoder.with_shapes(menu.encoder.shapes[: len(menu.encoder.variables)])
     return inspect_features(lines.naming, menu.design.X[:, 1 : lines.slices[-1].stop], reference.response)
 
-# %% ../../nbs/report/04_reference.ipynb #687c1f99
+# %% ../../nbs/report/04_reference.ipynb #6a9fe0dd
 @dataclass(frozen=True, eq=False)
 class Average:
     "The model average of a study."
@@ -121,16 +127,22 @@ class Average:
 
 
 _LARGEST_RESIDUAL = 3.0
+_MOST_EXACT_CELLS = 200_000  # Rows times columns, to project by Newton's method at every size
+
+
+def _is_large(reference: Reference) -> bool:
+    rows, columns = reference.design.X.shape
+    return len(reference.draws.coefs) == 1 and rows * columns > _MOST_EXACT_CELLS
 
 
 def _whitener(sample: Sample, reference: Reference) -> Whitener | None:
-    "The whitener of rows that are dependent or, in a Gaussian, unequal. It is in the units of the family."
+    "In the family's units, for rows that are dependent, unequal in a Gaussian, or many in another family."
     whitener = sample.working.whiteners[0]
     if reference.family.least_squares:
         unit = 1 / sample.working.unit
         if not whitener.variances.shared and np.allclose(whitener.noise, 1):
             return None
-    elif whitener.variances.shared:
+    elif whitener.variances.shared or _is_large(reference):
         unit = sample.likelihood.mixing[0, 0] ** 2
     else:
         return None
@@ -148,7 +160,7 @@ def fit_average(
         average.settle(least=3)
         sample = average.sample(budget.iterations, budget.reference_draws // budget.iterations // 2)
     problem = average.problem
-    terms = _terms_to_keep(menu.encoder, sample.inclusion)
+    terms = _terms_to_keep(menu, sample.inclusion)
     design = menu.design.restrict(terms)
     encoder = menu.encoder.restrict(terms)
     no_rows = np.empty((0, design.X.shape[1] - 1))

@@ -63,7 +63,10 @@ class Selection:
         by_text = {str(name): name for name in self.average.encoder.variables}
         return [by_text[name] for name in submodel.set_names]
 
-# %% ../../nbs/report/07_selection.ipynb #d7809c0f
+# %% ../../nbs/report/07_selection.ipynb #6f82b492
+_COLUMNS_FOR_THREADS = 100
+
+
 def _search(average: Average, rule: SizeRule, draws: int, options: Options) -> ProjectionPredictive:
     if average.whitener is None:
         projection = ProjectionPredictive.from_reference(average.reference, options.seed, options.show)
@@ -83,7 +86,7 @@ def _search(average: Average, rule: SizeRule, draws: int, options: Options) -> P
         keep=[str(name) for name in average.study.kept],
         sets=sets,
         groups=average.study.arrangement.groups,
-        n_jobs=options.n_jobs,
+        n_jobs=options.n_jobs or (-1 if average.reference.design.X.shape[1] > _COLUMNS_FOR_THREADS else 1),
         progressbar=options.show,
     )
     return projection

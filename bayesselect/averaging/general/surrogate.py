@@ -14,7 +14,7 @@ import numpy as np
 from .likelihood import Likelihood
 from ...core.checks import Array
 
-# %% ../../../nbs/averaging/general/03_surrogate.ipynb #34058bff
+# %% ../../../nbs/averaging/general/03_surrogate.ipynb #69f2e9e7
 MAX_STORED = 1500  # Parameters, for H to be stored
 
 
@@ -46,6 +46,9 @@ class Point(NamedTuple):
 
 def _hessian(left: Array, right: Array, curvature: Array) -> Array:
     predictors = len(curvature)
+    if left is right and predictors == 1 and curvature.min() >= 0:  # A symmetric product takes half the time
+        rooted = left * np.sqrt(curvature[0, 0])
+        return rooted @ rooted.T
     hessian = np.empty((len(left), predictors, len(right), predictors))
     for a, b in zip(*np.triu_indices(predictors)):
         hessian[:, a, :, b] = hessian[:, b, :, a] = left * curvature[a, b] @ right.T

@@ -55,8 +55,10 @@ class Start:
     eta: Array  # (predictors, rows), in the family's own units
     position: Position | None = None  # If the family is the same too
 
-# %% ../../../nbs/averaging/shapes/05_average.ipynb #a9b2773d
+# %% ../../../nbs/averaging/shapes/05_average.ipynb #0963fd40
 _ROUND_ITERATIONS = 12
+_LEAST_ROUND_ITERATIONS = 6
+_CHEAP_ITERATION = 10**6  # Operations
 _MOST_ROUNDS = 15
 _FIRST_SCALE = int(np.searchsorted(SCALES, 0.5))
 _KEPT_SCALE = int(np.searchsorted(SCALES, 4))  # In a link's units. A Gaussian's is the widest there is
@@ -73,7 +75,7 @@ def _room(columns: int, rows: int, needed: int) -> int:
     crowding = max(np.log(max(columns, 1) / rows), 1)
     return min(columns, max(needed, min(int(rows / crowding), MAX_SIZE)))
 
-# %% ../../../nbs/averaging/shapes/05_average.ipynb #f965ac84
+# %% ../../../nbs/averaging/shapes/05_average.ipynb #17de3d88
 class ShapeAverage:
     "A model average that is found in rounds, and can be sampled once it has settled."
 
@@ -94,16 +96,18 @@ class ShapeAverage:
     def settle(self, least: int = 2) -> None:
         "Run rounds until the fit stops moving."
         for count in range(1, _MOST_ROUNDS + 1):
+            iterations = max(int(_ROUND_ITERATIONS * self._effort()), _LEAST_ROUND_ITERATIONS)
             if (
-                self._move(self._chain.run(self.working.surrogate, _ROUND_ITERATIONS, 1, self._rng))
+                self._move(self._chain.run(self.working.surrogate, iterations, 1, self._rng))
                 and count >= least
             ):
                 return
 
     def sample(self, iterations: int, pairs: int) -> Sample:
-        "Iterations of the chain, each with so many mirrored pairs of draws."
-        run = self._chain.run(self.working.surrogate, iterations, pairs, self._rng)
-        noise = self._rng.standard_normal((iterations, pairs, len(self.working.base_root)))
+        "Iterations of the chain, each with so many mirrored pairs of draws. A large model trades iterations for pairs."
+        trade = next(factor for factor in (4, 2, 1) if factor * self._effort() <= 1)
+        run = self._chain.run(self.working.surrogate, iterations // trade, pairs * trade, self._rng)
+        noise = self._rng.standard_normal((*run.deviations.shape[:2], len(self.working.base_root)))
         return Sample(run, noise, self.working, self.columns, self.likelihood, self.problem.design)
 
     def as_start(self, same_family: bool = True) -> Start:
@@ -131,6 +135,12 @@ class ShapeAverage:
         residuals = self.working.outcome[:, None, rows] - mean
         moved = mean - residuals * leverage / (1 - leverage) + (ours - mean) / np.sqrt(1 - leverage)
         return np.tensordot(mixing, moved, 1)
+
+    def _effort(self) -> float:
+        "The share of the usual iterations that a model of the present size can afford."
+        widths = self.columns.widths * self.likelihood.predictors
+        operations = widths[self._chain.state.holds].sum() ** 2 * widths.sum()
+        return float(np.sqrt(_CHEAP_ITERATION / max(operations, _CHEAP_ITERATION)))
 
     def _new_chain(self, held: Mapping[str, int]) -> Chain:
         problem = self.problem

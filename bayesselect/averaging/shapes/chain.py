@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['SCALES', 'Pool', 'scale_given_centre', 'centre_prior', 'State', 'Run', 'Chain']
 
-# %% ../../../nbs/averaging/shapes/03_chain.ipynb #b831e21d
+# %% ../../../nbs/averaging/shapes/03_chain.ipynb #afaf7bf1
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -14,7 +14,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from ..general.surrogate import Surrogate, hessian_among
-from ..general.updates import new_solved
+from ..general.updates import inner_kernel, new_solved
 from ..priors import EXACT_FIT
 from .flips import KEPT, Terms, new_scratch, sweep
 from ...core.checks import Array
@@ -63,17 +63,74 @@ class Run(NamedTuple):
     deviations: Array  # (iterations, draws, parameters): of draws from those means
     sigma: Array  # (iterations,): the noise's deviation
 
-# %% ../../../nbs/averaging/shapes/03_chain.ipynb #70b0b223
+# %% ../../../nbs/averaging/shapes/03_chain.ipynb #818a46ad
 _LEAST_PRECISION = 1e-7  # Of a prior, relative to a column's information. Less would drown in rounding
-_TINY = 1e-300
+_TINY = 1e-100
+_HALF_PRECISIONS = -0.5 / SCALES**2  # Negative, as in a log density
 
 
-def _pick(weights: Array, rng: np.random.Generator) -> Array:
-    "A random position in each row of `weights`."
-    totals = weights.cumsum(axis=1)
-    return (totals < rng.random((len(totals), 1)) * totals[:, -1:]).sum(axis=1)
+@inner_kernel
+def _pick(weights: Array, uniform: float) -> int:
+    "The position at which the running total of `weights` passes this share of their sum."
+    total = 0.0
+    for weight in weights:
+        total += weight
+    total *= uniform
+    for position in range(len(weights) - 1):
+        total -= weights[position]
+        if total < 0:
+            return position
+    return len(weights) - 1
 
-# %% ../../../nbs/averaging/shapes/03_chain.ipynb #4110759a
+
+class _ScaleTables(NamedTuple):
+    "The priors of the scales, and room to weigh them."
+
+    centre_priors: Array  # (pools, centres), as logs
+    scale_priors: Array  # (centres, scales)
+    by_centre: Array  # (pools, centres)
+    centres: Array  # Of each pool
+    weights: Array  # (scales,)
+
+
+@inner_kernel
+def _draw_scales(
+    tables: _ScaleTables,
+    pools: Array,  # Of each term
+    inside: Array,  # The free terms that are in
+    likelihood: Array,  # (those terms, scales): of their coefficients
+    uniforms: Array,  # One for each term, and then each pool
+    scales: Array,  # Receives the result
+) -> None:
+    "Draw the centres with the scales summed out, and then the scales."
+    centres, grid = tables.scale_priors.shape
+    for pool in range(len(tables.centres)):
+        weights = tables.by_centre[pool]
+        for centre in range(centres):
+            weights[centre] = np.exp(tables.centre_priors[pool, centre])
+        for row in range(len(inside)):
+            if pools[inside[row]] == pool:
+                top = 0.0
+                for centre in range(centres):
+                    total = _TINY
+                    for scale in range(grid):
+                        total += likelihood[row, scale] * tables.scale_priors[centre, scale]
+                    weights[centre] *= total
+                    top = max(top, weights[centre])
+                for centre in range(centres):
+                    weights[centre] /= top
+        tables.centres[pool] = _pick(weights, uniforms[len(pools) + pool])
+    row = 0
+    for term in range(len(pools)):
+        if pools[term] != KEPT:
+            is_in = row < len(inside) and inside[row] == term
+            for scale in range(grid):
+                prior = tables.scale_priors[tables.centres[pools[term]], scale]
+                tables.weights[scale] = prior * (likelihood[row, scale] + _TINY) if is_in else prior
+            scales[term] = _pick(tables.weights, uniforms[term])
+            row += is_in
+
+# %% ../../../nbs/averaging/shapes/03_chain.ipynb #350d99b4
 class Chain:
     "A Gibbs sampler over the terms, their scales and their coefficients."
 
@@ -91,9 +148,10 @@ class Chain:
         self._widths = widths
         self._owner = np.repeat(np.arange(len(widths)), widths)
         self._free = pool_of != KEPT
-        self._members = (pool_of == np.arange(len(pools))[:, None]).astype(float)
-        self._centre_priors = np.array([centre_prior(pool) for pool in pools])
-        self._scale_priors = scale_given_centre()
+        centre_priors = np.array([centre_prior(pool) for pool in pools])
+        room_to_weigh = np.empty_like(centre_priors), np.empty(len(pools), np.int64), np.empty(len(SCALES))
+        self._tables = _ScaleTables(centre_priors, scale_given_centre(), *room_to_weigh)
+        self._log_normalisers = widths[:, None] * np.log(SCALES)
         self._solved = new_solved(room)
         self._scratch = new_scratch(self._terms, room)
 
@@ -123,7 +181,7 @@ class Chain:
             run.means[step, active] = mean
             run.deviations[step][:, active] = deviations
             run.sigma[step] = sigma
-            self._draw_scales(active, (mean + deviations[0]) / sigma, rng)
+            self._move_scales(active, (mean + deviations[0]) / sigma, rng)
         return run
 
     def _factor(self, surrogate: Surrogate, precisions: Array) -> tuple[Array, Array, Array]:
@@ -134,10 +192,10 @@ class Chain:
         hessian = hessian_among(surrogate, active, active)
         diagonal = np.einsum("ii->i", hessian)
         diagonal += precisions[self._owner[active]]
-        root, mean, failed = lapack.dposv(hessian.T, surrogate.linear[active], overwrite_a=True)
+        root, failed = lapack.dpotrf(hessian.T, overwrite_a=True)
         if failed:
             raise np.linalg.LinAlgError("The surrogate's Hessian is not positive definite.")
-        return active, root, mean
+        return active, root, lapack.dpotrs(root, surrogate.linear[active])[0]
 
     def _solve(self, surrogate: Surrogate, precisions: Array) -> float:
         "Fit the terms that are in afresh, for the sweep. Returns the sum of squares that they explain."
@@ -148,7 +206,7 @@ class Chain:
         self._solved.precisions[:size] = precisions[self._owner[active]]
         self._solved.coefs[:size] = mean
         if size:
-            inverse_root = np.triu(lapack.dtrtri(root)[0])
+            inverse_root = lapack.dtrtri(root)[0]
             self._solved.inverse[:size, :size] = inverse_root @ inverse_root.T
         return float(mean @ surrogate.linear[active])
 
@@ -160,15 +218,10 @@ class Chain:
             surrogate.freedom
         )
 
-    def _draw_scales(self, active: Array, coefs: Array, rng: np.random.Generator) -> None:
-        "Draw the centres with the scales summed out, and then the scales."
+    def _move_scales(self, active: Array, coefs: Array, rng: np.random.Generator) -> None:
         inside = np.flatnonzero(self.state.holds & self._free)
-        squares = np.bincount(self._owner[active], coefs**2, len(self._widths))[inside, None]
-        log_likelihood = -squares / (2 * SCALES**2) - self._widths[inside, None] * np.log(SCALES)
+        squares = np.bincount(self._owner[active], coefs * coefs, len(self._widths))[inside, None]
+        log_likelihood = squares * _HALF_PRECISIONS - self._log_normalisers[inside]
         likelihood = np.exp(log_likelihood - log_likelihood.max(axis=1, keepdims=True))
-        by_centre = np.log(likelihood @ self._scale_priors.T + _TINY)
-        log_posterior = self._centre_priors + self._members[:, inside] @ by_centre
-        centres = _pick(np.exp(log_posterior - log_posterior.max(axis=1, keepdims=True)), rng)
-        weights = self._scale_priors[centres[self._terms.pools]]
-        weights[inside] *= likelihood + _TINY
-        self.state.scales[self._free] = _pick(weights, rng)[self._free]
+        uniforms = rng.random(len(self._widths) + len(self._tables.centres))
+        _draw_scales(self._tables, self._terms.pools, inside, likelihood, uniforms, self.state.scales)
