@@ -39,7 +39,13 @@ def refusal(call):
 def test_a_column_with_few_values_is_not_refused_for_its_name(entry, name):
     data = simulated().assign(grade=np.arange(120) % 5)
     assert entry(data.rename(columns={"grade": name})) == entry(data)
-    assert "looks like an ID" in refusal(lambda: entry(data.assign(**{name: range(120)})))
+
+
+@pytest.mark.parametrize("name", ["index", "StoreID"])
+def test_a_column_that_numbers_the_rows_is_an_id(name):
+    data = simulated().assign(**{name: range(120)})
+    assert "looks like an ID" in refusal(lambda: ENTRY_POINTS["averaging"](data))
+    assert f"Set aside, as an ID or free text: {name!r}." in bs.select(data, "y").changes
 
 
 @pytest.mark.parametrize("separator", [";", "\t", "|"])
@@ -131,15 +137,15 @@ print("went on")
 
 PRESS_CTRL_C_IN_AVERAGING = """
 import signal, helpers, bayesselect as bs
-from bayesselect.averaging.general.laplace import Refitter
+from bayesselect.averaging.shapes.chain import Chain
 signal.signal(signal.SIGINT, signal.default_int_handler)
-fit = Refitter.fit
+fit = Chain.run
 
 def press_and_fit(*arguments, **options):
     signal.raise_signal(signal.SIGINT)
     return fit(*arguments, **options)
 
-Refitter.fit = press_and_fit
+Chain.run = press_and_fit
 bs.select(helpers.simulated().assign(y=lambda d: d.y > 0), "y")
 print("went on")
 """

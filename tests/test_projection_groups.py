@@ -205,7 +205,7 @@ def test_2900_levels_on_8000_rows(family):
 @slow
 @pytest.mark.parametrize(
     "effects, family, levels",
-    [(["1|g"], "gaussian", 2000), (["1|g"], "bernoulli", 1000)],
+    [(["1|g"], "gaussian", 2000), (["1|g", "1|h"], "gaussian", 1000), (["1|g"], "bernoulli", 1000)],
 )
 def test_more_levels_than_draws_make_no_false_dips(effects, family, levels):
     reference = grouped_reference(effects, family, levels, rows=4 * levels, draws=400)

@@ -85,7 +85,7 @@ class Approximation:
 _LEAST_CURVATURE = 1e-10  # Relative to the largest
 _THRESHOLD = 1e-3  # On the Newton decrement
 
-# %% ../../nbs/projection/11d_approximation.ipynb #5e110762
+# %% ../../nbs/projection/11d_approximation.ipynb #cca22258
 class FoldLosses:
     "The divergence of a submodel from each fold's mean."
 
@@ -117,6 +117,19 @@ class FoldLosses:
             point = fit.coefs.mean(axis=1, keepdims=True) @ fit.span.basis.T
             self._latest = fit, self._expand(point, _mean_aux(fit))
         return self._latest[1]
+
+    def errors(self, fit: Fit, folds: Array, points: Array) -> Array:
+        "For each of these folds, its true loss at its point, less what the approximation at `fit` expects."
+        near = self.near(fit)
+        start = (fit.coefs.mean(axis=1, keepdims=True) @ fit.span.basis.T).repeat(len(folds), axis=1)
+        aux = _mean_aux(fit).repeat(len(folds), axis=1)
+        errors = np.zeros(len(folds))
+        for sign, at in (1, points), (-1, start):
+            errors -= sign * ((near.fitted(at) - near.targets[folds]) ** 2).sum(axis=1) / 2
+            for block in blocks(len(folds), len(self.geometry.Q), 2**18):
+                theta = pack(at[:, block], aux[:, block])
+                errors[block] += sign * self._problem.expand(theta, self._targets.take(folds[block])).loss
+        return errors
 
     def minimise(self, span: Span, near: Fit, folds: Array) -> tuple[Array, Array]:
         "Each of these folds' best point on `span`, and its loss. The search starts from the submodel `near`."

@@ -23,19 +23,18 @@ from .search import Search
 from .settings import Settings
 from .validation import FoldFits, LeaveOneOut, Step
 
-# %% ../../nbs/projection/13a_block_validation.ipynb #6de2c12e
-_FAR = 0.06  # A squared distance for each row, in the units of the loss
+# %% ../../nbs/projection/13a_block_validation.ipynb #7a492350
+_MOST_ERROR = 1.0
 
 
-def _refit_far_folds(search: FoldSearch, fit: Fit, folds: Array, own: Array, common: Array) -> None:
-    "Replace the points `own` of these folds by exact fits, where they are far from the points `common`."
-    rows = len(search.losses.geometry.data_rows)
-    far = np.flatnonzero((search.losses.near(fit).fitted(own - common) ** 2).sum(axis=1) > rows * _FAR)
-    distinct, which = np.unique(search.holds[folds[far]], axis=0, return_inverse=True)
-    for number, holds in enumerate(distinct):
+def _mend_far_fits(search: FoldSearch, fit: Fit, folds: Array, points: Array, holds: Array) -> None:
+    "Replace the `points` of these folds, on the sets that `holds` marks, where the approximation does not reach."
+    far = np.flatnonzero(~(np.abs(search.losses.errors(fit, folds, points)) < _MOST_ERROR))
+    distinct, which = np.unique(holds[far], axis=0, return_inverse=True)
+    for number, sets in enumerate(distinct):
         some = far[which == number]
-        points, loss = search.losses.minimise(search.span(holds), fit, folds[some])
-        own[:, some[np.isfinite(loss)]] = points[:, np.isfinite(loss)]
+        exact, loss = search.losses.minimise(search.span(sets), fit, folds[some])
+        points[:, some[np.isfinite(loss)]] = exact[:, np.isfinite(loss)]
 
 
 def _change_in_density(
@@ -54,7 +53,7 @@ def _change_in_density(
         change[rows] = (difference * blocks.members(rows)[folds - 1]).sum(axis=0) / REPEATS
     return change
 
-# %% ../../nbs/projection/13a_block_validation.ipynb #66aa6623
+# %% ../../nbs/projection/13a_block_validation.ipynb #719cb1c5
 class BlockValidation(LeaveOneOut):
     "Scores submodels by leave-one-out, and the search by repeating it without blocks of rows."
 
@@ -99,12 +98,12 @@ class BlockValidation(LeaveOneOut):
         differs = (terms != np.isin(range(terms.shape[1]), fit.span.terms)).any(axis=1)
         folds = 1 + np.flatnonzero(differs[1:])
         difference = self.scorer.difference(fit)
+        draws = geometry.draws(self.search.solver.polish(fit))
         search_variance = 0.0
         if len(folds) and fit.span.rank < len(fit.span.basis):  # At full rank, all sets are one submodel
-            change, search_variance = self._effect_of_choice(fit, folds)
-            difference += change
+            change, search_variance = self._effect_of_choice(fit, draws.aux, folds)
+            difference += (1 - self._blocks.share / 2) * change
         total = score(self.reference_elpd, difference, search_variance)
-        draws = geometry.draws(self.search.solver.polish(fit))
         return Step(fit.span.terms, draws, total, terms[1:].mean(axis=0), self._fold_fits(fit))
 
     def _fold_fits(self, fit: Fit) -> FoldFits:
@@ -114,7 +113,7 @@ class BlockValidation(LeaveOneOut):
             divergence = rows / 2 * np.log1p(2 * divergence / rows)
         return FoldFits(self._folds.holds.copy(), divergence)
 
-    def _effect_of_choice(self, fit: Fit, folds: Array) -> tuple[Array, float]:
+    def _effect_of_choice(self, fit: Fit, aux: Array, folds: Array) -> tuple[Array, float]:
         "What each row loses by the choice of the `folds` that differ, and the variance of that choice's quality."
         losses = self._folds.losses
         near = losses.near(fit)
@@ -122,12 +121,15 @@ class BlockValidation(LeaveOneOut):
         own = near.points(targets - self._folds.residuals(fit)[folds])
         common = near.points(targets - near.residuals(fit.span, targets))
         if not losses.exact:
-            _refit_far_folds(self._folds, fit, folds, own, common)
-        change = _change_in_density(losses.geometry, self._blocks, folds, own, common, fit.aux)
+            sets = self._folds.sets
+            full_data = np.isin(range(len(sets)), sets.behind(fit.span.terms))
+            _mend_far_fits(self._folds, fit, folds, own, self._folds.holds[folds])
+            _mend_far_fits(self._folds, fit, folds, common, np.tile(full_data, (len(folds), 1)))
+        change = _change_in_density(losses.geometry, self._blocks, folds, own, common, aux)
 
         misfits = [((near.fitted(points) - near.targets[0]) ** 2).sum(axis=1) / 2 for points in (own, common)]
         extra = np.zeros(len(self._blocks))
         extra[folds - 1] = misfits[0] - misfits[1]
         if losses.exact:  # The loss is in units of the reference's noise, and the submodel has its own
-            extra *= np.exp(2 * (losses.means.draws.aux.mean() - fit.aux.mean()))
+            extra *= np.exp(2 * (losses.means.draws.aux.mean() - aux.mean()))
         return change, float(extra.var())

@@ -13,7 +13,7 @@ import numpy as np
 
 from ..core.checks import Array
 
-# %% ../../nbs/projection/03a_blocks.ipynb #afd62900
+# %% ../../nbs/projection/03a_blocks.ipynb #cc233021
 BLOCKS = 5
 REPEATS = 10
 _MOST_EXCESS = 1.5  # Of a move's variance
@@ -42,6 +42,11 @@ class Blocks:
 
     def __len__(self) -> int:
         return int(self.folds[-1].max()) + 1
+
+    @property
+    def share(self) -> float:
+        "Of the rows, in a typical block."
+        return REPEATS / len(self)
 
     def members(self, rows: slice) -> Array:
         "1 where a fold leaves one of these rows out and 0 elsewhere, as (folds, rows)."

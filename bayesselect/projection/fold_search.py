@@ -55,16 +55,17 @@ def _parents(sets: TermSets, losses: FoldLosses, settings: Settings) -> list[lis
         parents[position] = sorted({*parents[position], *others})
     return parents
 
-# %% ../../nbs/projection/11e_fold_search.ipynb #236c5678
+# %% ../../nbs/projection/11e_fold_search.ipynb #18c671ed
 _FIRST_PLAN = 16  # Sizes. Each later plan doubles the total
 _LEAST_DEPTH = 50
 _CHEAP_SEARCH = 10**7  # Sizes times columns times coordinates
 _FITS_THE_REFERENCE = 0.2  # A sum of squares, which is twice a loss of elpd
 _PLAN_CELLS = 2**23
 _CALL_OPERATIONS = 2**27  # A kernel call of this size returns soon enough for Ctrl-C
+_NEAR = 0.03  # A submodel's sum of squares for each row, below which its approximation can compare other sets
 _NEVER = -1.0  # As `Rules.enough`
 
-# %% ../../nbs/projection/11e_fold_search.ipynb #0c2f8771
+# %% ../../nbs/projection/11e_fold_search.ipynb #3f4ba418
 class FoldSearch:
     "The sets that each fold holds, size by size. Fold 0 is the full data."
 
@@ -104,32 +105,49 @@ class FoldSearch:
             found, _ = self._search(near, self.holds, max(ahead, 1), self._rules)
             self._plan = np.hstack([self._plan, found[:, 1:]])
         elif self._settings.method == "stepwise" and not self.losses.exact:
-            found, _ = self._search(near, self.holds, 1, self._rules)
-            forward = found[:, 1]
-            planned = self._plan[:, self._step + 1]
-            if (forward[0] != planned[0]).any() and self._loss(forward[0], fit) < self._loss(planned[0], fit):
-                self._plan[:, self._step + 1] = forward
+            self._plan[:, self._step + 1] = self._better_sets(fit)
         self._step += 1
 
     def residuals(self, fit: Fit) -> Array:
         "What each fold's present sets leave of its target, in the approximation at the full data's `fit`."
         if self._step not in self._residuals:
-            columns, targets = self._columns(self.losses.near(fit))
-            ahead = max(_PLAN_CELLS // targets.size, 1) if self.losses.exact else 1
-            plan = np.ascontiguousarray(self._plan[:, self._step : self._step + ahead])
-            shared = self._shared(columns, self.holds)
-            parts = spread(
-                lambda some: fit_folds(columns, shared, targets[some], plan[some]),
-                self._batches(columns, plan),
-                self._settings.n_jobs,
-                require="sharedmem",
-            )
-            self._residuals = dict(enumerate(np.vstack(list(parts)).transpose(1, 0, 2), self._step))
+            near = self.losses.near(fit)
+            ahead = max(_PLAN_CELLS // near.targets.size, 1) if self.losses.exact else 1
+            residuals = self._residuals_at(near, self._plan[:, self._step : self._step + ahead])
+            self._residuals = dict(enumerate(residuals.transpose(1, 0, 2), self._step))
         return self._residuals[self._step]
 
     def span(self, holds: Array) -> Span:
         "The span of the sets that a mask marks."
         return self.losses.geometry.span(self.sets.terms_in(np.flatnonzero(holds).tolist()))
+
+    def _better_sets(self, fit: Fit) -> Array:
+        "For the next size, the planned sets or those of one forward step."
+        forward = self._search(self.losses.near(fit), self.holds, 1, self._rules)[0][:, 1]
+        planned = self._plan[:, self._step + 1]
+        if (forward[0] != planned[0]).any() and self._loss(forward[0], fit) < self._loss(planned[0], fit):
+            return forward
+        is_better = (planned == planned[0]).all(axis=1)
+        is_near = (self.residuals(fit)[0] ** 2).sum() < _NEAR * len(self.losses.geometry.data_rows)
+        if is_near and (forward != planned).any():
+            both = np.stack([planned, forward], axis=1)
+            losses = (self._residuals_at(self.losses.near(fit), both) ** 2).sum(axis=2) / 2
+            losses += (self.sets.term_mask(both) * self._prices[:, None]).sum(axis=2)
+            is_better[1:] = losses[1:, 0] < losses[1:, 1]
+        return np.where(is_better[:, None], planned, forward)
+
+    def _residuals_at(self, near: Approximation, plan: Array) -> Array:
+        "Each fold's residual with each of its sets in a (folds, sizes, sets) `plan`."
+        columns, targets = self._columns(near)
+        shared = self._shared(columns, self.holds)
+        plan = np.ascontiguousarray(plan)
+        parts = spread(
+            lambda some: fit_folds(columns, shared, targets[some], plan[some]),
+            self._batches(columns, plan),
+            self._settings.n_jobs,
+            require="sharedmem",
+        )
+        return np.vstack(list(parts))
 
     def _loss(self, holds: Array, near: Fit) -> float:
         "The full data's exact loss with these sets."

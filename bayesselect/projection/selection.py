@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['ReferenceModel', 'ProjectionPredictive']
 
-# %% ../../nbs/projection/20_selection.ipynb #6e2050b1
+# %% ../../nbs/projection/20_selection.ipynb #67651e90
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Integral
@@ -25,8 +25,8 @@ from ..core.diagnostics import Diagnostic, Severity, warn
 from ..core.display import Summarised, Summary
 from ..core.parallel import check_jobs
 from ..model.reference import Reference
-from .approximation import shifts_of
 from .blocks import Blocks
+from .group_shifts import block_shifts
 from .limits import blas_threads
 from .naming import resolve_submodels, resolve_terms, with_parents
 from bayesselect.projection.options import (
@@ -78,7 +78,7 @@ def _none_good_enough(path: Path, criterion: str) -> str:
         f"{best.elpd_dse:.1f} below it. {remedy}"
     )
 
-# %% ../../nbs/projection/20_selection.ipynb #a757f89e
+# %% ../../nbs/projection/20_selection.ipynb #f7f269a2
 class ProjectionPredictive(Summarised):
     "Projection predictive selection from a fitted Bambi model."
 
@@ -210,10 +210,11 @@ class ProjectionPredictive(Summarised):
     def _left_out(self, groups: ArrayLike | None, show: bool) -> LeftOut:
         reference = self.reference
         if groups is None:
-            return LeftOut(self._blocks, shifts_of(reference, self._loo.block_weights))
+            return LeftOut(self._blocks, block_shifts(reference, self._blocks, self._loo.block_weights))
         codes = group_codes(groups, self._data, reference.response.rows)
         blocks = Blocks.draw(len(codes), reference.seed, codes)
-        return LeftOut(blocks, shifts_of(reference, reference_loo(reference, show, blocks).block_weights))
+        weights = reference_loo(reference, show, blocks).block_weights
+        return LeftOut(blocks, block_shifts(reference, blocks, weights))
 
     def compare(
         self,

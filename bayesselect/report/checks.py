@@ -17,7 +17,7 @@ from ..projection.reading import check_pareto_k
 from .reference import Average
 from .selection import Selection
 
-# %% ../../nbs/report/09b_checks.ipynb #f09994b7
+# %% ../../nbs/report/09b_checks.ipynb #f6d0d049
 _CLEAR = 4.0  # Standard errors of a correlation
 _HARMFUL = 0.15  # The product of the two correlations
 _MOST_SORTED_RUNS = 12  # A table sorted by a factor and then by its target has a few
@@ -42,7 +42,7 @@ def _harms(average: Average, arrangement: Arrangement) -> bool:
 
 def _is_sorted(codes: Array) -> bool:
     steps = np.sign(np.diff(codes))
-    return min((steps > 0).sum(), (steps < 0).sum()) < min(_MOST_SORTED_RUNS, len(codes) / 20)
+    return int(min((steps > 0).sum(), (steps < 0).sum())) < min(_MOST_SORTED_RUNS, len(codes) / 20)
 
 
 def _unmodelled(average: Average) -> Iterator[Diagnostic]:

@@ -50,7 +50,7 @@ def _cycles(study: Study) -> Iterator[Shape]:
                 if variable.high - variable.low >= _LEAST_PERIODS * period and len(phases) > 2:
                     yield Shape(kind, (name,))
 
-# %% ../../nbs/report/02_menu.ipynb #2a860d63
+# %% ../../nbs/report/02_menu.ipynb #2587bb99
 _AGAINST_A_CURVE = 3.0
 _AGAINST_A_LONE_PAIR = 5.0  # Times the number of pairs
 
@@ -60,7 +60,7 @@ def _pools(study: Study, likely: int) -> dict[str, Pool]:
     sparsity = variables * np.clip(variables / len(study) - 1, 0, 10) / 10
     pairs = comb(variables, 2)
     likely_pairs = comb(likely, 2)
-    incomplete = sum(reading.missing.any() for reading in study.readings.values())
+    incomplete = sum(bool(reading.missing.any()) for reading in study.readings.values())
     bends = len(_can_bend(study)) + len(list(_cycles(study)))
     return {
         "line": Pool(variables - len(study.kept), 1 + sparsity),
@@ -131,7 +131,7 @@ class Menu:
             return TermPrior(shape.kind if self.likely.issuperset(shape.variables) else "lone")
         return TermPrior("gap" if shape.kind == "gap" else "curve")
 
-# %% ../../nbs/report/02_menu.ipynb #a135584e
+# %% ../../nbs/report/02_menu.ipynb #73dbb586
 _LIKELY = 0.5
 _MOST_LEVELS = 7  # Of a factor in an interaction
 _MOST_COLUMNS = 32  # Of an interaction, in all the linear predictors
@@ -167,7 +167,7 @@ def _best_pairs(menu: Menu, kind: str, names: Sequence[Hashable], excess: Array,
             "surface" if kind == "surface" else "product",
             tuple(sorted((names[a], names[b]), key=place.__getitem__)),
         )
-        for a, b in sorted(zip(first, second), key=lambda pair: -excess[pair])
+        for a, b in sorted(zip(first.tolist(), second.tolist()), key=lambda pair: -excess[pair])
     )
     return [shape for shape in shapes if shape not in menu.encoder.shapes][: _MOST_NEW[kind]]
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Predictor']
 
-# %% ../../nbs/report/08_predictor.ipynb #b0b246a9
+# %% ../../nbs/report/08_predictor.ipynb #8fb60397
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import Self
@@ -17,25 +17,38 @@ from ..adapters.frames import Table, as_frame
 from ..adapters.outcomes import read_exposure
 from ..adapters.untidy.gaps import learn_fillers
 from ..adapters.untidy.shapes import Readings, ShapeEncoder
-from ..adapters.untidy.variables import Reading
+from ..adapters.untidy.variables import Number, Reading
 from ..averaging.predictions import Predictions
 from ..core.checks import Array, check_between
 from ..families.interface import REALS, Family
 from ..model.draws import Draws
 from .selection import Selection
 
-# %% ../../nbs/report/08_predictor.ipynb #980f2709
+# %% ../../nbs/report/08_predictor.ipynb #207f7784
 _LEAST_DRAWS = 400  # Fewer are repeated, so that each meets several values of a row's own noise
 
 
-def _with_noise_column(draws: Draws) -> Draws:
-    "The draws, with normal scores as the coefficient of one more column."
+def _with_two_columns(draws: Draws) -> Draws:
+    "The draws, with a coefficient of 1 for one more column, and normal scores for another."
     repeated = draws.take(np.tile(np.arange(len(draws)), -(-_LEAST_DRAWS // len(draws))))
     scores = special.ndtri((np.random.default_rng(0).permutation(len(repeated)) + 0.5) / len(repeated))
-    column = np.broadcast_to(scores[:, None], (len(draws.coefs), len(scores), 1))
-    return replace(repeated, coefs=np.concatenate([repeated.coefs, column], axis=2))
+    more = np.tile(np.column_stack([np.ones(len(scores)), scores]), (len(draws.coefs), 1, 1))
+    return replace(repeated, coefs=np.concatenate([repeated.coefs, more], axis=2))
 
-# %% ../../nbs/report/08_predictor.ipynb #f6401642
+
+_REACH = 0.1  # Past the fitted rows' log means, as a share of their range
+
+
+def _ceiling(family: Family, eta: Array, encoder: ShapeEncoder) -> float:
+    is_tame = any(
+        isinstance(variable, Number) and variable.is_tame for variable in encoder.variables.values()
+    )
+    is_exponential = family.support.lower == 0 and family.support.upper == np.inf
+    if is_tame and is_exponential and not (family.has_classes or family.takes_censoring):
+        return float(eta.max() + _REACH * np.ptp(eta))
+    return np.inf
+
+# %% ../../nbs/report/08_predictor.ipynb #f1d7aa4f
 @dataclass(frozen=True, eq=False)
 class Predictor:
     "A submodel that reads untidy rows."
@@ -48,6 +61,7 @@ class Predictor:
     exposure: Hashable | None  # The name of that column
     shared_deviation: float
     centre: float  # The mean linear predictor of the fitted rows
+    ceiling: float  # The largest that a new row may have
 
     @classmethod
     def of(cls, selection: Selection, family_was_named: bool) -> Self:
@@ -62,6 +76,7 @@ class Predictor:
             for name, (values, gaps) in readings.items()
         }
         classes = model.response.classes
+        eta = model.design.times(model.draws.coefs[0].mean(axis=0))
         return cls(
             replace(encoder, fillers=learn_fillers(known, known)),
             model.family,
@@ -70,7 +85,8 @@ class Predictor:
             model.family.has_classes and outcome.target.numbers is not None and not family_was_named,
             None if outcome.exposure is None else outcome.exposure.name,
             average.shared_deviation,
-            float(model.design.X.mean(axis=0) @ model.draws.coefs[0].mean(axis=0)),
+            float(eta.mean()),
+            _ceiling(model.family, eta, encoder),
         )
 
     def mean(self, data: Table) -> Array:
@@ -104,10 +120,12 @@ class Predictor:
             exposure = read_exposure(table[self.exposure], table.index, self.family)
         X = self.encoder.design(readings, len(table)).X[:, 1:]
         deviation = np.sqrt(self.shared_deviation**2 + self._gap_variance(readings, len(table)))
-        if not deviation.any():
+        coefs = self.draws.coefs[0].mean(axis=0)
+        excess = np.maximum(X @ coefs[1:] + coefs[0] - self.ceiling, 0)
+        if not deviation.any() and not excess.any():
             return Predictions(self.family, self.draws, X, exposure)
         return Predictions(
-            self.family, _with_noise_column(self.draws), np.column_stack([X, deviation]), exposure
+            self.family, _with_two_columns(self.draws), np.column_stack([X, -excess, deviation]), exposure
         )
 
     def _gap_variance(self, readings: Readings, rows: int) -> Array:

@@ -73,8 +73,8 @@ def _fit(
         menu = replace(menu, study=replace(study, arrangement=Arrangement.of(len(study))))
     return settled(menu, family, rng, screen=not linear), []
 
-# %% ../../nbs/report/04_reference.ipynb #94ad9275
-_LEAST_INCLUSION = 0.1  # Of a shape that is no line
+# %% ../../nbs/report/04_reference.ipynb #ee2a6419
+_LEAST_INCLUSION = 0.25  # Of a shape that is no line
 _MANY_COLUMNS = 150
 _LEAST_WIDE_INCLUSION = 0.5  # Of a term of several columns, among so many
 _LEAST_LINES = 40  # The likeliest are kept, however unlikely

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Options', 'Selection', 'select_features']
 
-# %% ../../nbs/report/07_selection.ipynb #8e1f4863
+# %% ../../nbs/report/07_selection.ipynb #70ed448b
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
@@ -15,7 +15,6 @@ import pandas as pd
 
 from ..adapters.estimators import feature_positions
 from ..adapters.untidy.study import Roles, read_study
-from ..averaging.fitting import MIN_ROWS
 from ..core.checks import check_table
 from ..core.diagnostics import muted
 from ..core.parallel import check_jobs, interruptible
@@ -91,7 +90,7 @@ def _search(average: Average, rule: SizeRule, draws: int, options: Options) -> P
     )
     return projection
 
-# %% ../../nbs/report/07_selection.ipynb #a7a6ccf4
+# %% ../../nbs/report/07_selection.ipynb #985d1c54
 def select_features(features: pd.DataFrame, roles: Roles, options: Options) -> Selection:
     "Fit the reference that suits a table, and search its submodels. Faults become diagnostics, not warnings."
     check_table(features, features.columns)
@@ -101,10 +100,6 @@ def select_features(features: pd.DataFrame, roles: Roles, options: Options) -> S
     kept = list(dict.fromkeys(names[position] for position in feature_positions(options.keep, names)))
     with interruptible(), one_blas_thread(), muted():
         study = read_study(features, roles, options.family, kept, options.linear)
-        if len(study) < MIN_ROWS:
-            raise ValueError(
-                f"There are {len(study)} sample(s), and selection needs at least {MIN_ROWS} rows."
-            )
         budget = budget_for(len(study), sum(reading.values.shape[1] for reading in study.readings.values()))
         average = fit_average(study, options.family, options.linear, budget, options.seed, options.show)
         rule = SizeRule(len(study))

@@ -15,7 +15,7 @@ from ..core.checks import Array
 from ..projection.scoring import NEGLIGIBLE_ELPD
 from ..projection.validation import Step
 
-# %% ../../nbs/report/05_size.ipynb #ab51f255
+# %% ../../nbs/report/05_size.ipynb #321bad9c
 _LEAST_PRICE = 0.25  # In elpd
 _PRICE_PER_ROW = 0.0015
 _PRICE_SHARE = 0.005
@@ -24,7 +24,7 @@ _MOST_LOST = 3.0  # In elpd, beyond that share
 _LEAST_RANKED = 10
 _RANKED_PAST_THE_CHOICE = 2
 _CLOSE = 4 / 3
-_TOLERATED_SHARE = 0.015
+_TOLERATED_SHARE = 0.04
 _TOLERATED_PER_ROW = 0.015
 _NOTHING_TO_GAIN = 2.0  # In elpd
 

@@ -58,7 +58,7 @@ class Column:
         "The column in only these rows."
         return Column(self.source.iloc[rows], self.kind, None if self.numbers is None else self.numbers[rows])
 
-# %% ../../../nbs/adapters/untidy/06_columns.ipynb #4534241b
+# %% ../../../nbs/adapters/untidy/06_columns.ipynb #7a33298e
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d.*)?")
 
 
@@ -78,7 +78,7 @@ def _text_column(column: pd.Series, name: Hashable, counts: pd.Series) -> Column
     if are_mostly_unique(counts.to_numpy()) or counts.max() == 1 < len(counts):
         return Column(column, "identifier")
     if not declared:
-        check_spellings(counts.index, name)
+        check_spellings(sorted(counts.index, key=str), name)
     return Column(column, "labels")
 
 # %% ../../../nbs/adapters/untidy/06_columns.ipynb #566f97f1

@@ -14,9 +14,10 @@ import pandas as pd
 from .columns import Column
 from ...core.checks import Array
 
-# %% ../../../nbs/adapters/untidy/08_copies.ipynb #ab948673
+# %% ../../../nbs/adapters/untidy/08_copies.ipynb #21c2bc4f
 _NEARLY_ALL = 0.95
 _LEAST_DISTINCT = 20  # Fewer patterns are a designed experiment's
+_LEAST_FINE = 8  # Unless one column tells so many apart
 
 
 def _patterns(columns: Sequence[Column], rows: Array) -> Array:
@@ -28,14 +29,15 @@ def _patterns(columns: Sequence[Column], rows: Array) -> Array:
             break
     return codes
 
-# %% ../../../nbs/adapters/untidy/08_copies.ipynb #7bfcf4cb
+# %% ../../../nbs/adapters/untidy/08_copies.ipynb #123c16fe
 def original_rows(target: Column, others: Sequence[Column]) -> Array:
     "The positions of the rows that are not copies, judged by the target and these other columns."
     columns = [target, *others]
     rows = np.arange(len(columns[0].source))
     patterns = _patterns(columns, rows)
     _, first, counts = np.unique(patterns, return_index=True, return_counts=True)
-    if len(first) == len(rows) or len(first) < _LEAST_DISTINCT:
+    is_fine = any(len(column.counts) == len(first) for column in columns)
+    if len(first) == len(rows) or len(first) < (_LEAST_FINE if is_fine else _LEAST_DISTINCT):
         return rows
     are_replicates = _patterns(others, first).max() + 1 < _NEARLY_ALL * len(first)
     finest, *coarser = sorted(columns, key=lambda column: -len(column.counts))

@@ -106,7 +106,7 @@ def _has_rough_effects(column: Column, outcome: Array) -> bool:
         len(counts) - 1, known.sum() - len(counts), ratio
     ) < _SIGNIFICANCE and not _is_smooth(means)
 
-# %% ../../../nbs/adapters/untidy/07_groups.ipynb #d32ecfcd
+# %% ../../../nbs/adapters/untidy/07_groups.ipynb #3526d1ff
 def is_named_as_groups(name: Hashable, column: Column) -> bool:
     "Whether a column's name or labels say that its repeating values are IDs."
     if not (_repeats(column) and column.is_whole):
@@ -137,7 +137,7 @@ def find_groups(
         and 2 * len(column.counts) <= len(outcome)
     ]
     codes = np.array([columns[name].codes for name in partners])
-    found = {}
+    found: dict[tuple[bool, int, bool, int], Grouping] = {}
     for name in repeating:
         column = columns[name]
         constant = [partners[other] for other in _constant_within(column, codes) if partners[other] != name]

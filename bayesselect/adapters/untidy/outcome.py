@@ -107,7 +107,7 @@ def is_worth_trying(family: Family, residuals: Array) -> bool:
     excess_kurtosis = np.mean(centred**4) / max(np.mean(centred**2) ** 2, np.finfo(float).tiny) - 3
     return family.name != "t" or bool(excess_kurtosis > 2 * np.sqrt(24 / len(residuals)))
 
-# %% ../../../nbs/adapters/untidy/09_outcome.ipynb #07ecca08
+# %% ../../../nbs/adapters/untidy/09_outcome.ipynb #0971c9b5
 @dataclass(frozen=True, eq=False)
 class Outcome:
     "The target in the rows that are used, with what qualifies it."
@@ -136,6 +136,7 @@ class Outcome:
                 f"The target {self.name!r} is constant in its {len(target.source)} sample(s), so no variable can "
                 "predict it. Check the data."
             )
+        names: list[tuple[str, ...]]
         if name is not None:
             names = [(name,)]
         elif self.event is not None:

@@ -113,7 +113,7 @@ def _base_hessian(likelihood: Likelihood, local: _Derivatives) -> Array:
         hessian[predictors:, predictors:] += imitated + vectors * np.abs(values) @ vectors.T
     return hessian
 
-# %% ../../../nbs/averaging/general/03_surrogate.ipynb #1a10eb53
+# %% ../../../nbs/averaging/general/03_surrogate.ipynb #8e5fc4d4
 class Expanded(NamedTuple):
     "A surrogate, with what else its expansion found."
 
@@ -127,12 +127,14 @@ def expand_around(
     from_terms: Array,  # (predictors, rows): what the terms add to the linear predictors
     base: Array,
     deviations: Array,  # (predictors, draws, rows): of the linear predictors, to average the derivatives over
+    stiffness: float = 1.0,  # Multiplies the curvature
 ) -> Expanded:
     "The surrogate that matches the log-likelihood's mean slope and curvature around a point."
     predictors = likelihood.predictors
     columns = likelihood.columns[:-2]
     eta = from_terms + base[:predictors, None]
     local = _derivatives(likelihood, eta[:, None] + deviations, base[predictors:])
+    local = _Derivatives(local.score, stiffness * local.curvature, stiffness * local.aux_curvature)
     # The quadratic's downhill slope where all terms are 0, in each channel and row
     pull = np.einsum("ar,acr->cr", from_terms, local.curvature) - local.score
     base_pull = pull.sum(axis=1) - likelihood.base_precision * (base - likelihood.base_centre)

@@ -55,7 +55,7 @@ class Start:
     eta: Array  # (predictors, rows), in the family's own units
     position: Position | None = None  # If the family is the same too
 
-# %% ../../../nbs/averaging/shapes/05_average.ipynb #0963fd40
+# %% ../../../nbs/averaging/shapes/05_average.ipynb #fe1e1e0e
 _ROUND_ITERATIONS = 12
 _LEAST_ROUND_ITERATIONS = 6
 _CHEAP_ITERATION = 10**6  # Operations
@@ -63,6 +63,7 @@ _MOST_ROUNDS = 15
 _FIRST_SCALE = int(np.searchsorted(SCALES, 0.5))
 _KEPT_SCALE = int(np.searchsorted(SCALES, 4))  # In a link's units. A Gaussian's is the widest there is
 _SLACK = 5.0  # By which a step may raise the loss, as the chain shrinks or drops terms
+_LARGEST_FOR_CLASSES = 4.0  # Separated classes would drive the scales up without end
 _MOST_HALVINGS = 20
 _EXPANSION_CELLS = 2**17  # Rows times draws, to average the derivatives over
 _MOST_PAIRS = 8
@@ -75,7 +76,7 @@ def _room(columns: int, rows: int, needed: int) -> int:
     crowding = max(np.log(max(columns, 1) / rows), 1)
     return min(columns, max(needed, min(int(rows / crowding), MAX_SIZE)))
 
-# %% ../../../nbs/averaging/shapes/05_average.ipynb #17de3d88
+# %% ../../../nbs/averaging/shapes/05_average.ipynb #a261bdb8
 class ShapeAverage:
     "A model average that is found in rounds, and can be sampled once it has settled."
 
@@ -158,7 +159,8 @@ class ShapeAverage:
         room = _room(int(widths.sum()), len(problem.response), needed)
         predictors = self.likelihood.predictors
         pools = list(problem.pools.values())
-        return Chain(widths * predictors, pool_of, pools, room * predictors, State(holds, scales))
+        largest = _LARGEST_FOR_CLASSES if problem.response.classes is not None else np.inf
+        return Chain(widths * predictors, pool_of, pools, room * predictors, State(holds, scales), largest)
 
     def _first_position(self, start: Start | None) -> Position:
         likelihood = self.likelihood

@@ -19,7 +19,7 @@ from ..priors import EXACT_FIT
 from .flips import KEPT, Terms, new_scratch, sweep
 from ...core.checks import Array
 
-# %% ../../../nbs/averaging/shapes/03_chain.ipynb #38232640
+# %% ../../../nbs/averaging/shapes/03_chain.ipynb #b7cc8425
 @dataclass(frozen=True)
 class Pool:
     "Terms that are alike before the data are seen."
@@ -34,10 +34,11 @@ _OCTAVES = np.log2(SCALES)
 _CENTRES = np.arange(-7, 10.1, 0.5)
 
 
-def scale_given_centre() -> Array:
+def scale_given_centre(largest: float = np.inf) -> Array:
     "The prior probability of each scale, as (centres, scales)."
     above = _OCTAVES - _CENTRES[:, None]
     mass = 0.85 * np.exp(-((above / 0.7) ** 2) / 2) / 0.7 + 0.15 * np.exp(-(((above - 1.5) / 2) ** 2) / 2) / 2
+    mass[:, largest < SCALES] = 0
     return mass / mass.sum(axis=1, keepdims=True)
 
 
@@ -130,7 +131,7 @@ def _draw_scales(
             scales[term] = _pick(tables.weights, uniforms[term])
             row += is_in
 
-# %% ../../../nbs/averaging/shapes/03_chain.ipynb #350d99b4
+# %% ../../../nbs/averaging/shapes/03_chain.ipynb #3289010c
 class Chain:
     "A Gibbs sampler over the terms, their scales and their coefficients."
 
@@ -141,6 +142,7 @@ class Chain:
         pools: Sequence[Pool],
         room: int,  # The most parameters that a model may have
         state: State,  # Changed in place. A kept term's scale stays as it is
+        largest: float = np.inf,  # Of the other terms' scales
     ) -> None:
         outside = np.array([pool.size + pool.against for pool in pools], float)
         self.state = state
@@ -150,7 +152,7 @@ class Chain:
         self._free = pool_of != KEPT
         centre_priors = np.array([centre_prior(pool) for pool in pools])
         room_to_weigh = np.empty_like(centre_priors), np.empty(len(pools), np.int64), np.empty(len(SCALES))
-        self._tables = _ScaleTables(centre_priors, scale_given_centre(), *room_to_weigh)
+        self._tables = _ScaleTables(centre_priors, scale_given_centre(largest), *room_to_weigh)
         self._log_normalisers = widths[:, None] * np.log(SCALES)
         self._solved = new_solved(room)
         self._scratch = new_scratch(self._terms, room)
