@@ -39,7 +39,8 @@ _PUBLIC = {
     "comparison.compare": ["compare_models"],
     "comparison.plots": ["plot_evidence", "plot_loo", "plot_prior_posterior"],
     "importance.permutation": ["PermutationImportance"],
-    "report.analysis": ["Report", "select"],
+    "report.analysis": ["select"],
+    "report.result": ["Report", "load"],
     "report.selector": ["ProjectionSelector"],
 }
 _HOME = {name: module for module, names in _PUBLIC.items() for name in names}

@@ -73,7 +73,7 @@ def in_every_row(means: Array, eta: Array) -> list[Array]:
     "Scores that are known only as (parameters, draws) means, spread over the rows without a copy."
     return list(np.broadcast_to(means[..., None], (len(means), *eta.shape[1:])))
 
-# %% ../../nbs/families/02_interface.ipynb #582ac3b5
+# %% ../../nbs/families/02_interface.ipynb #e81468e8
 @dataclass(frozen=True)
 class Family:
     "A likelihood with its link."
@@ -119,6 +119,10 @@ class Family:
         "The family to use for this response. Only one that takes its form from the data changes."
         if event is not None:
             raise self._censoring_error()
+        return self
+
+    def without_data(self) -> Self:
+        "The family, less any observed values that only fitting needs."
         return self
 
     def unconstrain(self, values: list[Array]) -> tuple[Array, Array | None]:

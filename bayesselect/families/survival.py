@@ -51,7 +51,7 @@ def _log_levels(aux: Array) -> Array:
     "The a of every piece, as (draws, pieces)."
     return np.hstack([np.zeros((aux.shape[1], 1)), aux[..., 0].T])
 
-# %% ../../nbs/families/09_survival.ipynb #dc4bc33d
+# %% ../../nbs/families/09_survival.ipynb #78ce3dfc
 _LEVEL_SD = 10.0  # Strong effects set the later pieces far from their crude rates
 
 
@@ -87,6 +87,9 @@ class Cox(Family):
         seen = cut.censored(y, event, weights)
         rates = seen.events_by_piece[0] / (seen.at_risk[0] @ seen.shares[0])
         return replace(cut, rates=tuple(rates.tolist()))
+
+    def without_data(self) -> Self:
+        return replace(self, ties=())
 
     def unconstrain(self, values: list[Array]) -> tuple[Array, Array | None]:
         return np.log(values[0]).T[..., None], None

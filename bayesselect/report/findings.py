@@ -17,15 +17,15 @@ from .selection import Selection
 from .size import divergences
 from .stand_ins import StandIns
 
-# %% ../../nbs/report/10_findings.ipynb #e9ddbbce
+# %% ../../nbs/report/10_findings.ipynb #a585ec05
 _MOST_NAMES = 6
 
 
-def in_words(names: Iterable[Hashable]) -> str:
+def in_words(names: Iterable[Hashable], most: int = _MOST_NAMES) -> str:
     "Names as a sentence would list them."
     words = [str(name) for name in names]
-    if len(words) > _MOST_NAMES:
-        shown = _MOST_NAMES - 1
+    if len(words) > most:
+        shown = most - 1
         words = [*words[:shown], f"{len(words) - shown} more"]
     *others, last = words
     return f"{', '.join(others)} and {last}" if others else last
@@ -37,42 +37,24 @@ def _finding(code: str, claim: str, names: Sequence[Hashable] | pd.Index) -> lis
         return []
     return [Diagnostic(code, Severity.INFO, f"{claim}: {in_words(names)}.")]
 
-# %% ../../nbs/report/10_findings.ipynb #e554d320
+# %% ../../nbs/report/10_findings.ipynb #c6a54ee3
 _STABLE_SHARE = 0.6
 _LIKELY = 0.5
-_VERY_LIKELY = 0.75
-_SIGNIFICANCE = 0.05
+_VERY_LIKELY = 0.9
 
 
 def _disagreements(table: pd.DataFrame, chosen: pd.Series) -> list[Diagnostic]:
     "Where another method speaks against projection's choice."
-    names = table.index
-    very_likely = table.probability > _VERY_LIKELY
+    is_doubted = (table.folds < _STABLE_SHARE) | (table.probability < _LIKELY)
+    is_missed = ~table.selected & (table.probability > _VERY_LIKELY)
     return [
         *_finding(
-            "unstable_choice",
-            "Selected, but the choice changes with the rows, so a rival would do as well",
-            names[chosen & (table.folds < _STABLE_SHARE)],
+            "weak_choice",
+            "Selected on weak evidence, so another sample might leave out",
+            table.index[chosen & is_doubted],
         ),
         *_finding(
-            "low_probability",
-            "Selected for prediction, but model averaging doubts that this is the variable with the effect",
-            names[chosen & (table.probability < _LIKELY)],
-        ),
-        *_finding(
-            "low_importance",
-            "Selected, but shuffling does not clearly hurt the reference",
-            names[chosen & ~(table.p_value < _SIGNIFICANCE)],
-        ),
-        *_finding(
-            "small_effect",
-            "Probably a real effect, but too small to be needed for prediction",
-            names[~table.selected & very_likely],
-        ),
-        *_finding(
-            "unselected_importance",
-            "Not selected, though the reference relies on it a little",
-            names[~table.selected & ~very_likely & (table.p_value < _SIGNIFICANCE / max(len(table), 1))],
+            "small_effect", "Probably a real effect, but not needed for prediction", table.index[is_missed]
         ),
     ]
 
