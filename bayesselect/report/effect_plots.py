@@ -23,12 +23,12 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.axis import Axis
 
-# %% ../../nbs/report/16b_effect_plots.ipynb #ffa16e29
+# %% ../../nbs/report/16b_effect_plots.ipynb #ecccac85
 _MOST_VARIABLES = 18
 _MOST_LEVELS = 24  # The highest and the lowest are drawn
 _INCHES_PER_LEVEL = 0.16
-_RATIO_STEPS = (1.02, 1.05, 1.1, 1.2, 1.5, 2, 3, 5, 10, 100, 1e4, 1e8)
-_MOST_TICKS = 6
+_RATIO_STEPS = (1.02, 1.05, 1.1, 1.2, 1.5, 2, 5, 10, 100, 1e4, 1e8)
+_MOST_TICKS = 7
 
 
 def _mark_ratios(axis: "Axis", low: float, high: float) -> None:
@@ -96,7 +96,7 @@ def _draw_profile(profile: Profile, scale: str, target: str, limits: tuple[float
     ):  # The handles are named, since a legend skips labels that begin with an underscore
         handles = ax.lines[: len(profile.series)]
         ax.legend(
-            handles, [line.get_label() for line in handles], fontsize=7, framealpha=0.7, edgecolor="none"
+            handles, [str(line.get_label()) for line in handles], fontsize=7, framealpha=0.7, edgecolor="none"
         )
 
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['left_out_importance', 'evidence_table', 'path_scores']
 
-# %% ../../nbs/report/09_evidence.ipynb #c221ba73
+# %% ../../nbs/report/09_evidence.ipynb #9151f871
 from collections.abc import Mapping
 
 import numpy as np
@@ -15,7 +15,7 @@ from scipy import special
 from ..core.checks import Array
 from ..core.diagnostics import muted
 from ..core.parallel import blocks, progress
-from ..core.psis import psis
+from ..core.psis import MAX_PARETO_K, psis
 from ..importance.permutation import PermutationImportance
 from ..model.reference import Reference
 from .selection import Selection
@@ -54,9 +54,10 @@ def _mean_log_density(y: Array, log_density: Array) -> float:
 
 _mean_log_density.greater_is_better = True  # type: ignore[attr-defined]
 
-# %% ../../nbs/report/09_evidence.ipynb #4315d8d0
+# %% ../../nbs/report/09_evidence.ipynb #69203b37
 _SCORED_ROWS = 2000
 _SCORED_DRAWS = 400
+_LEAST_SCORED_SHARE = 0.98
 _SHUFFLES = 5
 _AT_ONCE = 20  # Narrow tables keep the time linear in the variables
 
@@ -70,7 +71,10 @@ def left_out_importance(
     "Each variable's permutation importance for the leave-one-out log score, its error and its p-value."
     rows = np.random.default_rng(seed).permutation(len(reference.response))[:_SCORED_ROWS]
     sample = reference.take(np.sort(rows)).thin(_SCORED_DRAWS)
-    weights = np.exp(psis(-sample.log_density(sample.eta(), sample.draws.aux)).log_weights)
+    log_weights, pareto_k = psis(-sample.log_density(sample.eta(), sample.draws.aux))
+    is_sound = (pareto_k < MAX_PARETO_K) | (pareto_k <= np.quantile(pareto_k, _LEAST_SCORED_SHARE))
+    sample = sample.take(is_sound)
+    weights = np.exp(log_weights[is_sound])
     coefs = weights @ sample.draws.coefs
     eta = (coefs * sample.design.X).sum(axis=2) + sample.offset
     parts = []
@@ -80,7 +84,9 @@ def left_out_importance(
     ):  # The report names correlated variables itself
         for block in blocks(len(columns), 1, _AT_ONCE):
             model = _LeftOutDensity(sample, coefs, eta, dict(enumerate(columns[block])))
-            data = pd.DataFrame({name: np.arange(len(rows), dtype=float) for name in model.feature_names_in_})
+            data = pd.DataFrame(
+                {name: np.arange(len(weights), dtype=float) for name in model.feature_names_in_}
+            )
             shuffled = list(model.columns)
             found = PermutationImportance(
                 data, shuffled, _OWN_ROW, model, _mean_log_density, _SHUFFLES, rng=seed, progressbar=False

@@ -84,7 +84,7 @@ def _close_choice(selection: Selection) -> list[Diagnostic]:
     how = " and ".join(f"{verb} {in_words(names)}" for verb, names in changes.items() if names)
     return [Diagnostic("close_choice", Severity.INFO, f"The choice was close: {how} would do about as well.")]
 
-# %% ../../nbs/report/10_findings.ipynb #98690e32
+# %% ../../nbs/report/10_findings.ipynb #d3eabaeb
 def findings(selection: Selection, table: pd.DataFrame, groups: Sequence[StandIns]) -> list[Diagnostic]:
     "Sentences on where the methods disagree, and on which variables stand in for each other."
     study = selection.average.study
@@ -96,4 +96,8 @@ def findings(selection: Selection, table: pd.DataFrame, groups: Sequence[StandIn
         "Numbers the rows, so unless it is a time it may only show how they were sorted",
         [name for name in table.index[chosen] if _numbers_the_rows(study.readings[name])],
     )
-    return found + [_stand_in_finding(group) for group in groups if group.probability > _LIKELY]
+    return found + [
+        _stand_in_finding(group)
+        for group in groups
+        if group.probability > _VERY_LIKELY or table.selected[list(group.members)].any()
+    ]

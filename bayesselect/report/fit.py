@@ -46,7 +46,7 @@ class FitCheck:
             return []
         return [Diagnostic("misfit", Severity.WARNING, _MISFITS[self.kind], "See plot_fit().")]
 
-# %% ../../nbs/report/15_fit.ipynb #5e4ab228
+# %% ../../nbs/report/15_fit.ipynb #75881a25
 _ROWS_PER_BIN = 25
 _MOST_BINS = 10
 
@@ -62,7 +62,7 @@ class _Rows:
         shares = self.weights[among] / self.weights[among].sum()
         mean = shares @ values[among]
         by_group = np.bincount(self.groups[among], shares * (values[among] - mean))
-        count = max(np.count_nonzero(np.bincount(self.groups[among])), 2)
+        count = max(len(np.unique(self.groups[among])), 2)
         return float(mean), float(np.sqrt(by_group @ by_group * count / (count - 1)))
 
     def binned(self, predicted: Array, observed: Array, series: str = "") -> pd.DataFrame:
@@ -138,7 +138,7 @@ def _frequencies(rows: _Rows, held: HeldOut) -> FitCheck:
         "counts", pd.DataFrame(records, columns=["series", "place", "observed", "error", "expected"]), 0.03
     )
 
-# %% ../../nbs/report/15_fit.ipynb #e09b9901
+# %% ../../nbs/report/15_fit.ipynb #50507b9a
 _TIMES = 12
 _LEAST_AT_RISK = 10
 _RISKS = {1: ["all rows"], 2: ["lower risk", "higher risk"], 3: ["low risk", "middle risk", "high risk"]}
@@ -164,7 +164,7 @@ def _survival(rows: _Rows, held: HeldOut) -> FitCheck:
     places = np.linspace(0, np.quantile(response.y[event > 0], 0.95), _TIMES + 1)
     expected = 1 - np.array([_below(held, np.full(len(risk), time)) for time in places])
     parts = []
-    for tier, label in enumerate(_RISKS[tiers.max() + 1]):
+    for tier, label in enumerate(_RISKS[int(tiers.max()) + 1]):
         among = tiers == tier
         observed, error = _kaplan_meier(response.y[among], event[among], rows.weights[among], places)
         mean = np.average(expected[:, among], axis=1, weights=rows.weights[among])
