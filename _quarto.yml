@@ -27,27 +27,33 @@ website:
     contents:
       - text: Home
         href: index.ipynb
-      - guide.qmd
       - section: Tutorials
         contents: tutorials/*
-      - reference.qmd
-      - section: One call
-        contents: report/*
-      - section: Projection
-        contents: projection/*
-      - section: Model averaging
-        contents: averaging/**
-      - section: Model comparison
-        contents: comparison/*
-      - section: Permutation importance
-        contents: importance/*
-      - section: Adapters
-        contents: adapters/*
-      - section: The model
-        contents: model/*
-      - section: Families
-        contents: families/*
-      - section: Core
-        contents: core/*
+      - guide.qmd
+      - section: Essays
+        contents: essays/*
+      - section: Reference
+        href: reference.qmd
+        contents: reference/*
       - migration.qmd
       - benchmarks.qmd
+      - section: Internals
+        contents:
+          - section: One call
+            contents: report/*
+          - section: Projection
+            contents: projection/*
+          - section: Model averaging
+            contents: averaging/**
+          - section: Model comparison
+            contents: comparison/*
+          - section: Permutation importance
+            contents: importance/*
+          - section: Adapters
+            contents: adapters/**
+          - section: The model
+            contents: model/*
+          - section: Families
+            contents: families/*
+          - section: Core
+            contents: core/*

@@ -1,4 +1,4 @@
-"""Every notebook runs, assertions included. Tutorials sample several models, so they count as slow."""
+"""Every notebook runs, assertions included. The pages for readers fit whole models, so they count as slow."""
 
 import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
@@ -9,6 +9,7 @@ from nbdev.test import test_nb as run_notebook
 
 ROOT = Path(__file__).parent.parent
 NOTEBOOKS = sorted(path for path in (ROOT / "nbs").rglob("*.ipynb") if ".ipynb_checkpoints" not in path.parts)
+FOR_READERS = ("tutorials", "essays", "reference")
 
 # Each notebook gets a process of its own, forked from one that has loaded the slow libraries.
 PROCESSES = multiprocessing.get_context("forkserver")
@@ -16,7 +17,7 @@ PROCESSES.set_forkserver_preload(["nbdev.test", "nbdev.showdoc", "bambi", "arviz
 
 
 def case(path):
-    marks = [pytest.mark.slow] if "tutorials" in path.parts else []
+    marks = [pytest.mark.slow] if path.parent.name in FOR_READERS else []
     return pytest.param(path, id=str(path.relative_to(ROOT)), marks=marks)
 
 
