@@ -25,8 +25,10 @@ import bayesselect
 
 NOTEBOOKS = Path(__file__).parent / "nbs"
 PLACEHOLDER = re.compile(r"^\{\{(entry|table) (.+)\}\}$", re.MULTILINE)
+_COMMENTED_ATTRIBUTE = re.compile(r"^ +self\.([a-z]\w*) = .*  # (.+)$", re.MULTILINE)
 _LOCAL_LINK = re.compile(r"(?<=\]\()[^):]+(?=\))")
 _LONGEST_LINE = 80
+_RESULTS = ("Report", "SubModel")  # Users never call their constructors
 
 
 class _Source:
@@ -103,6 +105,8 @@ def _fields(record: type) -> str:
 
 def _declaration(symbol: Callable, name: str) -> list[str]:
     "A function's or constructor's signature, or a record's fields. An enumeration has neither."
+    if name in _RESULTS:
+        return []
     if dataclasses.is_dataclass(symbol):
         return [_code(_fields(symbol))]
     calls = [symbol.__init__, symbol.__new__] if inspect.isclass(symbol) else [symbol]
@@ -119,6 +123,19 @@ def _members(kind: type) -> dict[str, object]:
                 if not name.startswith("_") and name != "describe":  # That one is how a result prints
                     members.setdefault(name, getattr(member, "__func__", member))
     return members
+
+
+def _attributes(kind: type) -> Iterator[tuple[str, str]]:
+    "The attributes that a class sets with a comment beside them, then its documented properties."
+    yield from _COMMENTED_ATTRIBUTE.findall(inspect.getsource(kind))
+    for name, member in _members(kind).items():
+        if isinstance(member, property | cached_property) and member.__doc__:
+            yield name, inspect.getdoc(member).removesuffix(".")
+
+
+def _attribute_table(kind: type) -> Iterator[str]:
+    if rows := [f"| `{name}` | {meaning} |" for name, meaning in _attributes(kind)]:
+        yield "\n".join(["| Attribute | Meaning |", "|--|------|", *rows])
 
 
 def _chapter(symbol: Callable) -> str:
@@ -156,14 +173,8 @@ class Entries:
         summary = f"{inspect.getdoc(symbol)} [Method and source](../{_chapter(symbol)})."
         parts = [f"## `{name}` {{#{name}}}", summary, *_declaration(symbol, name)]
         if inspect.isclass(symbol):
-            members = _members(symbol)
-            parts += [*self._properties(members), *self._methods(name, members)]
+            parts += [*_attribute_table(symbol), *self._methods(name, _members(symbol))]
         return "\n\n".join(parts)
-
-    def _properties(self, members: dict[str, object]) -> Iterator[str]:
-        for name, member in members.items():
-            if isinstance(member, property | cached_property) and member.__doc__:
-                yield f"- `{name}`: {inspect.getdoc(member)}"
 
     def _methods(self, owner: str, members: dict[str, object]) -> Iterator[str]:
         shared = []

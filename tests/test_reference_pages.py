@@ -34,6 +34,12 @@ def test_a_page_is_in_the_index_with_its_names_and_can_be_filled_in(page):
     assert all(f"{{#{name}}}" in filled for name in entries(page))
 
 
+def test_an_entry_has_the_attributes_and_methods_of_its_class():
+    entry = Entries().fill("{{entry Report}}")
+    assert all(f"| `{name}` |" in entry for name in ["selected", "methods", "findings", "projection"])
+    assert "effects(prob: float = 0.9) -> pd.DataFrame" in entry
+
+
 def test_every_family_is_listed():
     (page,) = [page for page in PAGES if "families" in page.name]
     assert all(f"`{name}`" in prose(page) for name in ALL_FAMILIES)
