@@ -207,3 +207,4 @@ class Page(Processor):
                 del cell["source"]
             elif directives & {"export", "exporti"}:
                 cell.source = f"#| classes: exported\n{cell.source}"
+                cell.outputs = []
