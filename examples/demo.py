@@ -9,13 +9,20 @@ from bayesselect import ProjectionPredictive, plot_compare, quiet_fit, select
 
 output = Path("demo-output")
 output.mkdir(exist_ok=True)
-data = load_diabetes(as_frame=True).frame
 
-report = select(data, "target")
+# The same patients as a real file would hold them: with an ID, labels, gaps and a stray value.
+patients = load_diabetes(as_frame=True, scaled=False).frame.rename(columns={"target": "progress"})
+patients = patients.assign(patient_id=patients.index, sex=patients.sex.map({1: "A", 2: "B"}))
+patients.loc[::9, "bmi"] = None
+patients.loc[17, "bp"] = -999
+
+report = select(patients, "progress")
 print(report)
-print("Saved", report.to_html(output / "report.html"))
+report.plot_effects().savefig(output / "effects.png")
+print("Saved", output / "effects.png", "and", report.to_html(output / "report.html"))
 
 print("\nThe same question of a Bambi model. Fitting it...")
+data = load_diabetes(as_frame=True).frame
 model = bmb.Model("target ~ age + sex + bmi + bp + s1 + s2 + s3 + s4 + s5 + s6", data)
 ppi = ProjectionPredictive(model, quiet_fit(model))
 ppi.project()

@@ -57,7 +57,7 @@ def test_a_continuous_target():
 def test_noise_selects_nothing_but_what_is_kept(tmp_path):
     data = simulated().assign(y=np.random.default_rng(5).normal(size=120))
     report = select(data, "y")
-    assert report.selected == [] and "no variable" in report.to_html(tmp_path / "page.html").read_text()
+    assert report.selected == [] and "No variable" in report.to_html(tmp_path / "page.html").read_text()
     assert select(data, "y", features=["x3", "x4", "g"], keep="x4").selected == ["x4"]
 
 
@@ -188,7 +188,9 @@ def test_every_family_finds_the_true_variables(family, seed):
     assert set(report.selected) == {"x1", "x2", *by_chance}
     assert "sampling_error" not in codes(report) and "'one'" in repr(report)
     assert report.table.probability[:2].min() > 0.99 and report.table.log10_bf[:2].min() > 2
-    predicted = report.submodel.predict(pd.DataFrame({"x1": [-2, 2], "x2": 0, "x4": 0})).mean(["chain", "draw"])
+    predicted = report.submodel.predict(pd.DataFrame({"x1": [-2, 2], "x2": 0, "x4": 0})).mean(
+        ["chain", "draw"]
+    )
     predicted = predicted.sel(y_dim="high") if "y_dim" in predicted.dims else predicted
     predicted = np.exp(predicted) if family == "lognormal" else predicted  # Its parameter is the log's mean
     assert predicted[1] > 3 * predicted[0]

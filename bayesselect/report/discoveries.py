@@ -16,10 +16,11 @@ from ..core.checks import check_between
 from .effects import Effects
 from .stand_ins import StandIns
 
-# %% ../../nbs/report/15b_discoveries.ipynb #86161187
+# %% ../../nbs/report/15b_discoveries.ipynb #1af87f56
 _INDISTINGUISHABLE = 0.95
 _SURE = 0.9
 _LEAST_PROBABILITY = 0.5
+_MOST_RISK = 3  # Of any one variable, as a multiple of the rate
 
 
 def _probability_if_kept(name: Hashable, effects: Effects, rows: int) -> float:
@@ -27,7 +28,7 @@ def _probability_if_kept(name: Hashable, effects: Effects, rows: int) -> float:
     scores = effects.means[own] / effects.quantiles[own].std(axis=1)
     return float(special.expit((scores**2 - np.log(rows)).sum() / 2))
 
-# %% ../../nbs/report/15b_discoveries.ipynb #1b0363ed
+# %% ../../nbs/report/15b_discoveries.ipynb #2807fd8d
 def discoveries(
     table: pd.DataFrame,  # The report's, in which a kept variable has no Bayes factor
     groups: Sequence[StandIns],
@@ -47,4 +48,6 @@ def discoveries(
     ranked = sorted(probability, key=lambda name: -probability[name])
     chances = np.array([probability[name] for name in ranked])
     false_share = np.cumsum(1 - chances) / np.arange(1, len(chances) + 1)
-    return ranked[: np.count_nonzero((false_share <= fdr) & (chances > _LEAST_PROBABILITY))]
+    return ranked[
+        : np.count_nonzero((false_share <= fdr) & (chances > max(_LEAST_PROBABILITY, 1 - _MOST_RISK * fdr)))
+    ]

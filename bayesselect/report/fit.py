@@ -177,7 +177,7 @@ def _survival(rows: _Rows, held: HeldOut) -> FitCheck:
         )
     return FitCheck("survival", pd.concat(parts, ignore_index=True), 0.1)
 
-# %% ../../nbs/report/15_fit.ipynb #64b9b747
+# %% ../../nbs/report/15_fit.ipynb #56b4cab6
 def check_fit(held: HeldOut, is_numeric: bool, groups: Array | None) -> Iterator[FitCheck]:
     "The checks that suit the outcome."
     held = replace(held, eta=held.eta[:, :1])
@@ -191,5 +191,7 @@ def check_fit(held: HeldOut, is_numeric: bool, groups: Array | None) -> Iterator
     if held.reference.response.classes is None:
         residuals = _residuals(held)
         sizes = np.abs(residuals) * np.sqrt(np.pi / 2)  # Their mean is 1
-        yield FitCheck("spread", rows.binned(predicted, sizes).assign(expected=1.0), 0.3)
+        points = rows.binned(predicted, sizes)
+        least = np.sqrt((np.pi / 2 - 1) / points.rows)  # A bin of small residuals understates its own error
+        yield FitCheck("spread", points.assign(expected=1.0, error=np.maximum(points.error, least)), 0.3)
         yield _frequencies(rows, held) if family.support.discrete else _quantiles(rows, residuals)
