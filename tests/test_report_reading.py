@@ -137,7 +137,7 @@ def test_names_stay_text_in_every_plot(kind, tmp_path):
     data = data.assign(g=data.g.map({"a": "_$a$", "b": "<b>$^$"})).rename(
         columns={"x": "$x<i>$", "y": "$y_$"}
     )
-    report = select(data, "$y_$", progressbar=False, **roles)
+    report = select(data, "$y_$", keep="g", progressbar=False, **roles)
     figures = report.plot(), report.plot_effects(), report.plot_fit()
     evidence, effects, _ = (drawn_text(figure) for figure in figures)
     assert "$x<i>$" in evidence and {"$x<i>$", "_$a$", "<b>$^$"} <= set(effects)
