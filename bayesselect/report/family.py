@@ -58,12 +58,13 @@ def settled(
         average.settle(least=1)
     return Fitted(menu, average)
 
-# %% ../../nbs/report/03_family.ipynb #db5c1cca
+# %% ../../nbs/report/03_family.ipynb #2b8ff4a7
 _SCORED_ITERATIONS = 40
 _SCORED_ROWS = 2000
 _LEAST_COMPLETE = 0.3
 _TIED_SHARE = 0.15
 _FEW_VALUES = 7
+_ABSURD = 100.0  # An error, in ranges of the outcome
 
 
 def _log_mass(response: Response, family: Family, eta: Array, aux: Array, rows: Array) -> Array:
@@ -112,8 +113,17 @@ def _trial(fitted: Fitted, rows: Array) -> _Trial:
         if (y := fitted.menu.study.outcome.target.numbers) is not None:
             expected = family.expected(eta, draws.aux)
             expected = expected @ np.array(response.classes, float) if family.has_classes else expected
-            errors = (expected.mean(axis=0) - y[rows]) ** 2
+            errors = np.minimum(np.abs(expected.mean(axis=0) - y[rows]), _ABSURD * np.ptp(y)) ** 2
     return _Trial(fitted, log_sum_exp(log_mass) - np.log(len(draws)), errors)
+
+
+_OVERDISPERSED = 3.0  # A variance over a mean
+
+
+def _is_overdispersed(trial: _Trial) -> bool:
+    "Whether a negative binomial's rows carry far less information than a Poisson's, which is their mean."
+    average = trial.fitted.average
+    return bool(average.problem.response.y.sum() > _OVERDISPERSED * average.row_scores()[1].sum())
 
 
 def _trials(
@@ -124,16 +134,23 @@ def _trials(
     rows = rows[:: -(-len(rows) // _SCORED_ROWS)]
     for first, *others in families:
         leader = settled(menu, first, rng, screen=not linear)
-        yield _trial(leader, rows)
+        latest = _trial(leader, rows)
+        yield latest
         score, information = leader.average.row_scores()[:, 0, rows]
         start = leader.average.as_start(same_family=False)
         for family in others:
+            if family.name.endswith("poisson") and _is_overdispersed(
+                latest
+            ):  # It follows its own negative binomial
+                continue
             if is_worth_trying(family, score / np.sqrt(information)):
-                yield _trial(settled(leader.menu, family, rng, start, screen=False), rows)
+                latest = _trial(settled(leader.menu, family, rng, start, screen=False), rows)
+                yield latest
 
-# %% ../../nbs/report/03_family.ipynb #52c4e0b7
+# %% ../../nbs/report/03_family.ipynb #47cd8427
 _LEAST_GAIN = 3.0
-_WORSE_MEAN = 1.15  # A ratio of squared errors
+_WORSE_MEAN = 0.1  # A share of the least squared error, which counts if it is beyond chance
+_WILD_MEAN = 0.4  # One that always counts. A single absurd mean is never more than a standard error
 
 
 def _has_a_sound_mean(trial: _Trial, trials: Sequence[_Trial]) -> bool:
@@ -143,8 +160,10 @@ def _has_a_sound_mean(trial: _Trial, trials: Sequence[_Trial]) -> bool:
         (each.squared_errors for each in trials if each.squared_errors is not None),
         key=lambda errors: np.nan_to_num(errors.sum(), nan=np.inf),
     )
+    if not np.isfinite(trial.squared_errors.sum()):
+        return trial.squared_errors is best
     excess = total(trial.squared_errors - best)
-    return bool(excess.value <= max((_WORSE_MEAN - 1) * best.sum(), 2 * excess.se))
+    return bool(excess.value <= np.clip(2 * excess.se, _WORSE_MEAN * best.sum(), _WILD_MEAN * best.sum()))
 
 
 def _why(chosen: _Trial, trials: Sequence[_Trial], sound: Sequence[_Trial]) -> Diagnostic:
@@ -165,7 +184,7 @@ def _why(chosen: _Trial, trials: Sequence[_Trial], sound: Sequence[_Trial]) -> D
     )
     return Diagnostic("family", Severity.INFO, sentence)
 
-# %% ../../nbs/report/03_family.ipynb #b49f294f
+# %% ../../nbs/report/03_family.ipynb #7b5507d3
 def choose_family(
     menu: Menu,
     families: Sequence[Sequence[Family]],  # From `Outcome.families`
@@ -177,10 +196,9 @@ def choose_family(
     sound = [trial for trial in trials if _has_a_sound_mean(trial, trials)]
     links = [[family.name for family in alike] for alike in families]
 
-    def plainness(trial: _Trial) -> tuple[int, int]:
-        return next(place for place, alike in enumerate(links) if trial.family.name in alike), len(
-            trial.family.aux_names
-        )
+    def plainness(trial: _Trial) -> tuple[bool, int, int]:
+        link = next(place for place, alike in enumerate(links) if trial.family.name in alike)
+        return trial.family.name == "t", link, len(trial.family.aux_names)
 
     chosen, *others = sorted(sound, key=plainness)
     for trial in others:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Predictor']
 
-# %% ../../nbs/report/08_predictor.ipynb #8fb60397
+# %% ../../nbs/report/08_predictor.ipynb #3068fe6d
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import Self
@@ -22,9 +22,10 @@ from ..averaging.predictions import Predictions
 from ..core.checks import Array, check_between
 from ..families.interface import REALS, Family
 from ..model.draws import Draws
+from ..model.response import Response
 from .selection import Selection
 
-# %% ../../nbs/report/08_predictor.ipynb #207f7784
+# %% ../../nbs/report/08_predictor.ipynb #d197b1ae
 _LEAST_DRAWS = 400  # Fewer are repeated, so that each meets several values of a row's own noise
 
 
@@ -39,16 +40,17 @@ def _with_two_columns(draws: Draws) -> Draws:
 _REACH = 0.1  # Past the fitted rows' log means, as a share of their range
 
 
-def _ceiling(family: Family, eta: Array, encoder: ShapeEncoder) -> float:
+def _ceiling(family: Family, response: Response, eta: Array, encoder: ShapeEncoder) -> float:
     is_tame = any(
         isinstance(variable, Number) and variable.is_tame for variable in encoder.variables.values()
     )
     is_exponential = family.support.lower == 0 and family.support.upper == np.inf
     if is_tame and is_exponential and not (family.has_classes or family.takes_censoring):
-        return float(eta.max() + _REACH * np.ptp(eta))
+        largest = np.log(np.max(response.y / np.exp(response.log_exposure)))
+        return float(min(eta.max() + _REACH * np.ptp(eta), largest))
     return np.inf
 
-# %% ../../nbs/report/08_predictor.ipynb #f1d7aa4f
+# %% ../../nbs/report/08_predictor.ipynb #ba9da35b
 @dataclass(frozen=True, eq=False)
 class Predictor:
     "A submodel that reads untidy rows."
@@ -86,7 +88,7 @@ class Predictor:
             None if outcome.exposure is None else outcome.exposure.name,
             average.shared_deviation,
             float(eta.mean()),
-            _ceiling(model.family, eta, encoder),
+            _ceiling(model.family, model.response, eta, encoder),
         )
 
     def mean(self, data: Table) -> Array:

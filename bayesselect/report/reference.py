@@ -109,7 +109,7 @@ def _copies_of_target(menu: Menu, reference: Reference) -> list[Diagnostic]:
     lines = menu.encoder.with_shapes(menu.encoder.shapes[: len(menu.encoder.variables)])
     return inspect_features(lines.naming, menu.design.X[:, 1 : lines.slices[-1].stop], reference.response)
 
-# %% ../../nbs/report/04_reference.ipynb #6a9fe0dd
+# %% ../../nbs/report/04_reference.ipynb #532f9122
 @dataclass(frozen=True, eq=False)
 class Average:
     "The model average of a study."
@@ -130,9 +130,13 @@ _LARGEST_RESIDUAL = 3.0
 _MOST_EXACT_CELLS = 200_000  # Rows times columns, to project by Newton's method at every size
 
 
+_MOST_EXACT_T_CELLS = 10_000  # A Student-t's loss is not convex, and takes many more steps
+
+
 def _is_large(reference: Reference) -> bool:
     rows, columns = reference.design.X.shape
-    return len(reference.draws.coefs) == 1 and rows * columns > _MOST_EXACT_CELLS
+    most = _MOST_EXACT_T_CELLS if reference.family.name == "t" else _MOST_EXACT_CELLS
+    return len(reference.draws.coefs) == 1 and rows * columns > most
 
 
 def _whitener(sample: Sample, reference: Reference) -> Whitener | None:

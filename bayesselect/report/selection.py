@@ -5,12 +5,13 @@
 # %% auto #0
 __all__ = ['Options', 'Selection', 'select_features']
 
-# %% ../../nbs/report/07_selection.ipynb #70ed448b
+# %% ../../nbs/report/07_selection.ipynb #a6f854e0
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
 import pandas as pd
 
 from ..adapters.estimators import feature_positions
@@ -19,6 +20,7 @@ from ..core.checks import check_table
 from ..core.diagnostics import muted
 from ..core.parallel import check_jobs, interruptible
 from ..core.settings import one_blas_thread
+from ..model.reference import Reference
 from ..projection.selection import ProjectionPredictive
 from ..projection.submodel import SubModel
 from .budget import budget_for
@@ -62,8 +64,19 @@ class Selection:
         by_text = {str(name): name for name in self.average.encoder.variables}
         return [by_text[name] for name in submodel.set_names]
 
-# %% ../../nbs/report/07_selection.ipynb #6f82b492
+# %% ../../nbs/report/07_selection.ipynb #5b75bedd
 _COLUMNS_FOR_THREADS = 100
+
+
+_MOST_WORK = 10**7  # Draws times rows times parameters, for Newton's method
+_LEAST_DRAWS = 20
+
+
+def _affordable_draws(reference: Reference, draws: int) -> int:
+    if reference.least_squares:
+        return draws
+    work = reference.design.X.size * len(reference.draws.coefs) ** 2
+    return int(np.clip(_MOST_WORK // work // 2 * 2, _LEAST_DRAWS, draws // 2))
 
 
 def _search(average: Average, rule: SizeRule, draws: int, options: Options) -> ProjectionPredictive:
@@ -79,7 +92,7 @@ def _search(average: Average, rule: SizeRule, draws: int, options: Options) -> P
             sets[str(name)].append(shape.name)
     projection.project(
         "stepwise",
-        num_samples=draws if projection.reference.least_squares else draws // 2,
+        num_samples=_affordable_draws(projection.reference, draws),
         early_stop=lambda steps: len(steps) > options.least_ranked and rule.is_enough(steps),
         require_lower_terms=False,
         keep=[str(name) for name in average.study.kept],

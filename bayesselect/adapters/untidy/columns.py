@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Column', 'read_column', 'read_columns']
 
-# %% ../../../nbs/adapters/untidy/06_columns.ipynb #ee0656e0
+# %% ../../../nbs/adapters/untidy/06_columns.ipynb #89f21471
 import datetime
 import re
 from collections.abc import Hashable
@@ -17,6 +17,7 @@ import numpy as np
 import pandas as pd
 
 from bayesselect.adapters.factors import (
+    FEW_LEVELS,
     are_mostly_unique,
     check_not_numbers,
     check_spellings,
@@ -24,6 +25,7 @@ from bayesselect.adapters.factors import (
 )
 from .variables import days_since_1970, numbers_with_gaps
 from ...core.checks import Array
+from ...core.numerals import numerals_among
 
 # %% ../../../nbs/adapters/untidy/06_columns.ipynb #326bfe94
 type ColumnKind = Literal["number", "date", "labels", "identifier", "empty"]
@@ -58,7 +60,7 @@ class Column:
         "The column in only these rows."
         return Column(self.source.iloc[rows], self.kind, None if self.numbers is None else self.numbers[rows])
 
-# %% ../../../nbs/adapters/untidy/06_columns.ipynb #7a33298e
+# %% ../../../nbs/adapters/untidy/06_columns.ipynb #dd0a8a70
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d.*)?")
 
 
@@ -71,14 +73,25 @@ def _holds_dates(column: pd.Series, labels: pd.Index) -> bool:
     )
 
 
+_ROWS_PER_GRADE = 5
+_MOST_SPELLED = 30  # More labels are typed freely, and a second spelling is one more rare level
+
+
+def _are_grades(counts: pd.Series) -> bool:
+    "Whether there are a few labels that repeat, of which one at least is no number."
+    texts = [label for label in counts.index if isinstance(label, str)]
+    are_few = len(counts) <= min(FEW_LEVELS, counts.sum() / _ROWS_PER_GRADE)
+    return are_few and len(numerals_among(texts)) < len(texts)
+
+
 def _text_column(column: pd.Series, name: Hashable, counts: pd.Series) -> Column:
     declared = isinstance(column.dtype, pd.CategoricalDtype)
-    if not declared and not is_identifier(column, name):
+    if not (declared or is_identifier(column, name) or _are_grades(counts)):
         check_not_numbers(counts.index, name, 'declare it with astype("category")', codes=0)
     if are_mostly_unique(counts.to_numpy()) or counts.max() == 1 < len(counts):
         return Column(column, "identifier")
-    if not declared:
-        check_spellings(sorted(counts.index, key=str), name)
+    if not declared and len(counts) <= _MOST_SPELLED:
+        check_spellings(sorted((label for label in counts.index if str(label).strip()), key=str), name)
     return Column(column, "labels")
 
 # %% ../../../nbs/adapters/untidy/06_columns.ipynb #566f97f1

@@ -29,7 +29,17 @@ def _patterns(columns: Sequence[Column], rows: Array) -> Array:
             break
     return codes
 
-# %% ../../../nbs/adapters/untidy/08_copies.ipynb #123c16fe
+# %% ../../../nbs/adapters/untidy/08_copies.ipynb #1fe6001e
+_HARMLESS_SHARE = 0.05  # Of the rows
+_CHANCE_MARGIN = 4.0
+
+
+def _tie_by_chance(target: Column, copies: int, replicates: int) -> bool:
+    "Whether so many rows with the same features and another outcome lead one to expect so many with the same."
+    agreement = ((target.counts / target.counts.sum()) ** 2).sum()
+    return bool(copies * (1 - agreement) <= _CHANCE_MARGIN * replicates * agreement)
+
+
 def original_rows(target: Column, others: Sequence[Column]) -> Array:
     "The positions of the rows that are not copies, judged by the target and these other columns."
     columns = [target, *others]
@@ -39,8 +49,12 @@ def original_rows(target: Column, others: Sequence[Column]) -> Array:
     is_fine = any(len(column.counts) == len(first) for column in columns)
     if len(first) == len(rows) or len(first) < (_LEAST_FINE if is_fine else _LEAST_DISTINCT):
         return rows
-    are_replicates = _patterns(others, first).max() + 1 < _NEARLY_ALL * len(first)
+    copies = len(rows) - len(first)
+    replicates = len(first) - 1 - _patterns(others, first).max()
+    are_replicates = replicates > (1 - _NEARLY_ALL) * len(first) or _tie_by_chance(target, copies, replicates)
     finest, *coarser = sorted(columns, key=lambda column: -len(column.counts))
+    if copies < _HARMLESS_SHARE * len(rows) and len(finest.counts) < _NEARLY_ALL * len(first):
+        return rows
     distinct = max(len(finest.counts), _patterns(coarser, first).max() + 1)
     can_tie = are_replicates and len(target.counts) < _NEARLY_ALL * len(first)
     if distinct >= _NEARLY_ALL * len(first) and not can_tie:

@@ -5,9 +5,9 @@
 # %% auto #0
 __all__ = ['MOST_LEVELS', 'Grouping', 'group_codes', 'is_named_as_groups', 'find_groups']
 
-# %% ../../../nbs/adapters/untidy/07_groups.ipynb #8279e48f
+# %% ../../../nbs/adapters/untidy/07_groups.ipynb #1c8d2a8a
 import re
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -87,16 +87,29 @@ def _evidence_of(partner: Column, column: Column) -> float:
     )
     return 1.0 if is_fine else _COARSE_WEIGHT
 
-# %% ../../../nbs/adapters/untidy/07_groups.ipynb #e67d7e73
+# %% ../../../nbs/adapters/untidy/07_groups.ipynb #f8e6442d
 _LEAST_ROUGH_GROUPS = 15  # More than there are months
 _MOST_IMBALANCE = 0.5  # The deviation of the groups' sizes, over their mean
 _SIGNIFICANCE = 1e-4
 
 
-def _has_rough_effects(column: Column, outcome: Array) -> bool:
+_MOST_ADJUSTED = 30
+
+
+def _adjusted(outcome: Array, others: Sequence[Column]) -> Array:
+    "The outcome less its regression on the complete numeric columns, if they are few."
+    complete = [each.codes for each in others if each.numbers is not None and each.codes.min() >= 0]
+    if len(complete) > min(_MOST_ADJUSTED, len(outcome) / 10):
+        return outcome
+    X = np.column_stack([np.ones(len(outcome)), *complete])
+    return outcome - X @ np.linalg.lstsq(X, outcome)[0]
+
+
+def _has_rough_effects(column: Column, outcome: Array, columns: Collection[Column]) -> bool:
     counts = column.counts
     if len(counts) < _LEAST_ROUGH_GROUPS or counts.std() > _MOST_IMBALANCE * counts.mean():
         return False
+    outcome = _adjusted(outcome, [other for other in columns if other is not column])
     means = _level_means(column, outcome)
     known = column.codes >= 0
     within = ((outcome[known] - means[column.codes[known]]) ** 2).sum() / (known.sum() - len(counts))
@@ -106,7 +119,7 @@ def _has_rough_effects(column: Column, outcome: Array) -> bool:
         len(counts) - 1, known.sum() - len(counts), ratio
     ) < _SIGNIFICANCE and not _is_smooth(means)
 
-# %% ../../../nbs/adapters/untidy/07_groups.ipynb #3526d1ff
+# %% ../../../nbs/adapters/untidy/07_groups.ipynb #06b47b2b
 def is_named_as_groups(name: Hashable, column: Column) -> bool:
     "Whether a column's name or labels say that its repeating values are IDs."
     if not (_repeats(column) and column.is_whole):
@@ -147,7 +160,9 @@ def find_groups(
             shows_groups = evidence >= 2 or len(column.counts) > MOST_LEVELS
             is_label = True
         else:
-            shows_groups = evidence >= 1 or (column.is_whole and _has_rough_effects(column, outcome))
+            shows_groups = evidence >= 1 or (
+                column.is_whole and _has_rough_effects(column, outcome, columns.values())
+            )
             is_label = is_named or (column.is_whole and not _is_smooth(_level_means(column, outcome)))
         if is_named or shows_groups:
             grouping = Grouping(group_codes(column.codes), name, is_label and name not in kept, constant)

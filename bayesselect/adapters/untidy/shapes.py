@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['PERIODS', 'Shape', 'ShapeEncoder']
 
-# %% ../../../nbs/adapters/untidy/05_shapes.ipynb #4c298f89
+# %% ../../../nbs/adapters/untidy/05_shapes.ipynb #60b9d8ca
+import re
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -22,12 +23,20 @@ from .variables import Factor, Number, Reading, Variable
 from ...core.checks import Array, check_table
 from ...model.design import Design, NewGroup, Term
 
-# %% ../../../nbs/adapters/untidy/05_shapes.ipynb #64e87229
+# %% ../../../nbs/adapters/untidy/05_shapes.ipynb #a21f95b4
 type Kind = Literal["line", "curve", "gap", "year", "week", "day", "product", "surface"]
 type Readings = Mapping[Hashable, Reading]
 
 PERIODS: dict[Kind, float] = {"year": 365.2425, "week": 7.0, "day": 1.0}  # In days
 _NAMES = {"line": "{}", "product": "{}", "curve": "s({})", "surface": "s({})", "gap": "missing({})"}
+
+
+_LIKE_A_SHAPE = re.compile(r".*[:`].*|(s|missing|year|week|day)\(.*\)", re.DOTALL)
+
+
+def _quoted(variable: Hashable) -> str:
+    "A variable's name, in backticks if it could be taken for a shape of others."
+    return f"`{variable}`" if _LIKE_A_SHAPE.fullmatch(str(variable)) else str(variable)
 
 
 @dataclass(frozen=True)
@@ -39,7 +48,7 @@ class Shape:
 
     @property
     def name(self) -> str:
-        return _NAMES.get(self.kind, self.kind + "({})").format(":".join(map(str, self.variables)))
+        return _NAMES.get(self.kind, self.kind + "({})").format(":".join(map(_quoted, self.variables)))
 
 # %% ../../../nbs/adapters/untidy/05_shapes.ipynb #cf325198
 _HARMONICS = np.arange(1, 4)

@@ -130,8 +130,9 @@ class Whitener:
         order, starts = self.arrangement.order, self.arrangement.starts
         return _innovations(order, starts, gains, self.variances.correlation, np.ascontiguousarray(series))
 
-# %% ../../../nbs/averaging/shapes/01_dependence.ipynb #1de9be84
+# %% ../../../nbs/averaging/shapes/01_dependence.ipynb #9d311e5a
 _SERIAL_EVIDENCE = 3.0
+_MOST_SHARED = 16.0  # A variance, in a link's units
 _LOG_VARIANCE_BOUNDS = (-12.0, 10.0)  # Relative to a typical row's own
 _CORRELATION_BOUNDS = (-2.0, 4.5)  # As its inverse hyperbolic tangent
 
@@ -144,7 +145,7 @@ def _restricted_loss(whitener: Whitener, series: Array, free_scale: bool) -> flo
     fit = (len(ones) - 1) * np.log(squares) if free_scale else squares
     return float(fit + whitener.log_variances().sum() + np.log(ones @ ones)) / 2
 
-# %% ../../../nbs/averaging/shapes/01_dependence.ipynb #a7bbc171
+# %% ../../../nbs/averaging/shapes/01_dependence.ipynb #a206fff4
 def fit_variances(
     whitener: Whitener,  # Its variances, if it has any, are the start
     residuals: Array,  # (draws, rows)
@@ -153,7 +154,8 @@ def fit_variances(
     "The variances that the rows share."
     arrangement = whitener.arrangement
     series = np.vstack([residuals, np.ones(residuals.shape[1])])
-    unit = float(np.median(whitener.noise))
+    most = np.inf if free_scale else _MOST_SHARED
+    unit = min(float(np.median(whitener.noise)), most / 8)
     is_grouped = arrangement.groups is not None
 
     def variances_at(values: Array) -> Variances:
@@ -161,7 +163,9 @@ def fit_variances(
         if len(values) < 2:
             return Variances(group)
         correlation = float(np.tanh(values[-1]))
-        return Variances(group, unit * float(np.exp(values[-2])) / (1 - correlation**2), correlation)
+        return Variances(
+            group, min(unit * float(np.exp(values[-2])) / (1 - correlation**2), most), correlation
+        )
 
     def loss(values: Array) -> float:
         trial = Whitener(arrangement, whitener.noise, variances_at(values))
@@ -175,10 +179,13 @@ def fit_variances(
         )
         return result.x, result.fun
 
-    bounds = [_LOG_VARIANCE_BOUNDS] if is_grouped else []
+    lowest, highest = _LOG_VARIANCE_BOUNDS
+    bounds = [(lowest, min(highest, np.log(most / unit)))] if is_grouped else []
     values, least = best([np.log((whitener.variances.group or unit) / unit)] if is_grouped else [], bounds)
     if arrangement.in_time:
         with_time, lower = best([*values, 0.0, 1.0], [*bounds, (-12.0, 4.0), _CORRELATION_BOUNDS])
+        if not free_scale:
+            least = min(least, best([*values, 0.0, 0.0], [*bounds, _LOG_VARIANCE_BOUNDS, (0.0, 0.0)])[1])
         if lower < least - _SERIAL_EVIDENCE:
             values = with_time
     return variances_at(values)

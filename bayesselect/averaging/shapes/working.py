@@ -6,8 +6,8 @@
 __all__ = ['Position', 'Working', 'WhiteRows', 'white_rows', 'expected_loss', 'with_best_base', 'gaussian_working',
            'general_working', 'shared_effects']
 
-# %% ../../../nbs/averaging/shapes/04_working.ipynb #37742380
-from dataclasses import dataclass, replace
+# %% ../../../nbs/averaging/shapes/04_working.ipynb #7b04f4d7
+from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ from ..general.likelihood import Likelihood
 from ..general.surrogate import Surrogate, base_step, expand_around, stored_hessian
 from .dependence import Variances, Whitener, fit_variances
 from ...core.checks import Array
+from ...families.interface import Expansion
 from ...model.arrangement import Arrangement
 
 # %% ../../../nbs/averaging/shapes/04_working.ipynb #d1b4c23b
@@ -135,8 +136,21 @@ def with_best_base(likelihood: Likelihood, position: Position) -> Position:
         loss = lower
     return position
 
-# %% ../../../nbs/averaging/shapes/04_working.ipynb #1824e139
+# %% ../../../nbs/averaging/shapes/04_working.ipynb #0d48778a
 _DECISIVE = 25.0
+_LARGEST_RESIDUAL = 30.0  # In logits
+
+
+class _BoundedResiduals(Likelihood):
+    "A likelihood of classes, with a curvature that keeps up with its slope."
+
+    def by_row(self, eta: Array, aux: Array) -> Expansion:
+        local = super().by_row(eta, aux)
+        raised = {
+            (a, a): np.maximum(local.curvature[a, a], np.abs(local.score[a]) / _LARGEST_RESIDUAL)
+            for a in range(self.predictors)
+        }
+        return local._replace(curvature={**local.curvature, **raised})
 
 
 def _stiffness(likelihood: Likelihood, position: Position, curvature: Array) -> float:
@@ -154,7 +168,7 @@ def _stiffness(likelihood: Likelihood, position: Position, curvature: Array) -> 
     )
     return max(min(real / 2, _DECISIVE) / apparent, 1.0) if real > _DECISIVE else 1.0
 
-# %% ../../../nbs/averaging/shapes/04_working.ipynb #21de50fd
+# %% ../../../nbs/averaging/shapes/04_working.ipynb #7f5a039f
 def gaussian_working(
     columns: Array,  # (columns, rows)
     y: Array,
@@ -173,6 +187,8 @@ def gaussian_working(
 def general_working(likelihood: Likelihood, arrangement: Arrangement, position: Position) -> Working:
     "The surrogate of any other family, around `position`."
     shifted = _with_shared(likelihood, position)
+    if likelihood.family.binary or likelihood.family.has_classes:
+        shifted = _BoundedResiduals(*(getattr(shifted, field.name) for field in fields(shifted)))
     expand = partial(expand_around, shifted, position.from_terms, position.base, position.deviations)
     surrogate, root, score = expand()
     if (stiffness := _stiffness(likelihood, position, surrogate.curvature)) > 1:
