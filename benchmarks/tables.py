@@ -152,7 +152,8 @@ bayesselect.select(*simulated(200, 5, False), progressbar=False)
 data, target = {}
 start = time.perf_counter()
 found = bayesselect.select(data, target, progressbar=False)
-print(f"{{time.perf_counter() - start:.1f}} s, {{resource.getrusage(0).ru_maxrss / 1024:.0f}} MB, {{len(found.selected)}} selected")
+seconds = time.perf_counter() - start
+print(f"{{seconds:.1f}} s, {{resource.getrusage(0).ru_maxrss / 1024:.0f}} MB, {{len(found.selected)}} selected")
 """
 
 

@@ -9,7 +9,7 @@ import sklearn
 from numpy.testing import assert_allclose
 from scipy.special import expit
 from sklearn.linear_model import LinearRegression, RidgeCV
-from sklearn.metrics import r2_score
+from sklearn.metrics import log_loss, r2_score
 from sklearn.pipeline import make_pipeline
 
 from bayesselect import DiagnosticWarning, ProjectionSelector
@@ -311,3 +311,47 @@ def test_classes_in_groups_are_unreliable():
     with pytest.warns(DiagnosticWarning, match="cannot allow for"):
         report = select(data[["site", "x0", "x1", "y"]], groups="site", linear=True)
     assert not report.reliable and report.predict(data).shape == (300, 3)
+
+
+@SEEDS
+def test_rare_long_tailed_counts_of_words(seed):
+    rng = np.random.default_rng(seed)
+    words = np.floor(rng.lognormal(0, 2.5, (2500, 10))) * (rng.random((2500, 10)) < 0.1)
+    data = pd.DataFrame(words).add_prefix("x")
+    chance = expit(-1 - 2 * np.log1p(words[:, :5]).sum(axis=1) + np.log1p(words[:, 5]))
+    data["y"] = rng.random(2500) < chance
+    predicted = select(data[:1500]).predict(data[1500:])
+    assert log_loss(data.y[1500:], predicted) < 1.1 * log_loss(data.y[1500:], chance[1500:])
+
+
+@SEEDS
+def test_large_whole_numbers_in_few_rows_are_no_poisson(seed):
+    data, rng = noise(seed, 36, 15)
+    report = select(data.assign(y=rng.lognormal(7 + 0.4 * data.x0, 0.25).round()))
+    assert "poisson" not in report.family and report.selected[0] == "x0"
+
+
+@SEEDS
+def test_hours_that_are_zero_without_an_income(seed):
+    data, rng = noise(seed, 800, 4)
+    hours = np.maximum(1000 * (data.x0 + rng.normal(size=800)), 0).round()
+    data["others"] = rng.lognormal(10, 0.5, 800)
+    data["family"] = data.others + hours * rng.lognormal(1.3, 0.6, 800)
+    predicted = select(data.assign(y=hours)[:500]).predict(data[500:])
+    assert predicted.max() < 2 * hours.max() and r2_score(hours[500:], predicted) > 0.4
+
+
+def test_a_log_mean_stops_at_the_largest_outcome():
+    data, rng = noise(0, 200, 3)
+    y = rng.lognormal(data.sum(axis=1), 0.3)
+    report = select(data.assign(y=y), family="gamma")
+    assert report.predict(data.max().to_frame().T) <= 1.1 * y.max()
+
+
+def test_names_that_look_like_shapes():
+    data, rng = noise(0, 300, 4)
+    y = 2 * data.x0 * data.x1 + data.x0**2 + data.x2 + data.x3 + rng.normal(size=300)
+    named = data.rename(columns={"x2": "x0:x1", "x3": "s(x0)"})
+    report = select(named.assign(y=y), keep=["x0:x1"])
+    assert set(report.selected) == set(named) and list(report.effects().index).count("s(x0)") == 1
+    assert_allclose(report.predict(named), select(data.assign(y=y), keep=["x2"]).predict(data))

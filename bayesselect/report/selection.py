@@ -64,12 +64,13 @@ class Selection:
         by_text = {str(name): name for name in self.average.encoder.variables}
         return [by_text[name] for name in submodel.set_names]
 
-# %% ../../nbs/report/07_selection.ipynb #5b75bedd
+# %% ../../nbs/report/07_selection.ipynb #749c167d
 _COLUMNS_FOR_THREADS = 100
 
 
 _MOST_WORK = 10**7  # Draws times rows times parameters, for Newton's method
 _LEAST_DRAWS = 20
+_TOLERANCE_FOR_CLASSES = 100  # Separated classes take many steps that change no probability
 
 
 def _affordable_draws(reference: Reference, draws: int) -> int:
@@ -95,6 +96,7 @@ def _search(average: Average, rule: SizeRule, draws: int, options: Options) -> P
         num_samples=_affordable_draws(projection.reference, draws),
         early_stop=lambda steps: len(steps) > options.least_ranked and rule.is_enough(steps),
         require_lower_terms=False,
+        tolerance=_TOLERANCE_FOR_CLASSES if projection.reference.family.predictor_per_class else 1,
         keep=[str(name) for name in average.study.kept],
         sets=sets,
         groups=average.study.arrangement.groups,
