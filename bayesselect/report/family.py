@@ -5,14 +5,14 @@
 # %% auto #0
 __all__ = ['Fitted', 'settled', 'choose_family']
 
-# %% ../../nbs/report/03_family.ipynb #f92a5524
+# %% ../../nbs/report/03_family.ipynb #0c23001f
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from ..adapters.untidy.outcome import is_worth_trying
+from ..adapters.untidy.outcome import is_poisson, is_student, is_worth_trying
 from ..averaging.shapes.average import ShapeAverage, Start
 from ..core.checks import Array
 from ..core.diagnostics import Diagnostic, Severity
@@ -58,13 +58,12 @@ def settled(
         average.settle(least=1)
     return Fitted(menu, average)
 
-# %% ../../nbs/report/03_family.ipynb #2b8ff4a7
+# %% ../../nbs/report/03_family.ipynb #196eeaa1
 _SCORED_ITERATIONS = 40
 _SCORED_ROWS = 2000
 _LEAST_COMPLETE = 0.3
 _TIED_SHARE = 0.15
 _FEW_VALUES = 7
-_ABSURD = 100.0  # An error, in ranges of the outcome
 
 
 def _log_mass(response: Response, family: Family, eta: Array, aux: Array, rows: Array) -> Array:
@@ -113,7 +112,7 @@ def _trial(fitted: Fitted, rows: Array) -> _Trial:
         if (y := fitted.menu.study.outcome.target.numbers) is not None:
             expected = family.expected(eta, draws.aux)
             expected = expected @ np.array(response.classes, float) if family.has_classes else expected
-            errors = np.minimum(np.abs(expected.mean(axis=0) - y[rows]), _ABSURD * np.ptp(y)) ** 2
+            errors = (np.clip(expected.mean(axis=0), y.min(), y.max()) - y[rows]) ** 2
     return _Trial(fitted, log_sum_exp(log_mass) - np.log(len(draws)), errors)
 
 
@@ -139,18 +138,17 @@ def _trials(
         score, information = leader.average.row_scores()[:, 0, rows]
         start = leader.average.as_start(same_family=False)
         for family in others:
-            if family.name.endswith("poisson") and _is_overdispersed(
-                latest
-            ):  # It follows its own negative binomial
+            if is_poisson(family) and _is_overdispersed(latest):  # It follows its own negative binomial
                 continue
             if is_worth_trying(family, score / np.sqrt(information)):
                 latest = _trial(settled(leader.menu, family, rng, start, screen=False), rows)
                 yield latest
 
-# %% ../../nbs/report/03_family.ipynb #47cd8427
+# %% ../../nbs/report/03_family.ipynb #02eb6ffb
 _LEAST_GAIN = 3.0
 _WORSE_MEAN = 0.1  # A share of the least squared error, which counts if it is beyond chance
-_WILD_MEAN = 0.4  # One that always counts. A single absurd mean is never more than a standard error
+_WILD_MEAN = 0.25  # One that always counts, if it remains without the worst rows
+_UNLUCKY_ROWS = 2
 
 
 def _has_a_sound_mean(trial: _Trial, trials: Sequence[_Trial]) -> bool:
@@ -162,8 +160,10 @@ def _has_a_sound_mean(trial: _Trial, trials: Sequence[_Trial]) -> bool:
     )
     if not np.isfinite(trial.squared_errors.sum()):
         return trial.squared_errors is best
-    excess = total(trial.squared_errors - best)
-    return bool(excess.value <= np.clip(2 * excess.se, _WORSE_MEAN * best.sum(), _WILD_MEAN * best.sum()))
+    differences = trial.squared_errors - best
+    excess = total(differences)
+    is_wild = np.sort(differences)[:-_UNLUCKY_ROWS].sum() > _WILD_MEAN * best.sum()
+    return not is_wild and excess.value <= max(2 * excess.se, _WORSE_MEAN * best.sum())
 
 
 def _why(chosen: _Trial, trials: Sequence[_Trial], sound: Sequence[_Trial]) -> Diagnostic:
@@ -184,7 +184,7 @@ def _why(chosen: _Trial, trials: Sequence[_Trial], sound: Sequence[_Trial]) -> D
     )
     return Diagnostic("family", Severity.INFO, sentence)
 
-# %% ../../nbs/report/03_family.ipynb #7b5507d3
+# %% ../../nbs/report/03_family.ipynb #5aae8262
 def choose_family(
     menu: Menu,
     families: Sequence[Sequence[Family]],  # From `Outcome.families`
@@ -198,7 +198,7 @@ def choose_family(
 
     def plainness(trial: _Trial) -> tuple[bool, int, int]:
         link = next(place for place, alike in enumerate(links) if trial.family.name in alike)
-        return trial.family.name == "t", link, len(trial.family.aux_names)
+        return is_student(trial.family), link, len(trial.family.aux_names)
 
     chosen, *others = sorted(sound, key=plainness)
     for trial in others:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Average', 'fit_average']
 
-# %% ../../nbs/report/04_reference.ipynb #47d6a883
+# %% ../../nbs/report/04_reference.ipynb #7482de55
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 
@@ -13,6 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from ..adapters.tables import table_reference
+from ..adapters.untidy.outcome import is_student
 from ..adapters.untidy.shapes import ShapeEncoder
 from ..adapters.untidy.study import Study
 from ..averaging.fitting import inspect_features
@@ -109,7 +110,7 @@ def _copies_of_target(menu: Menu, reference: Reference) -> list[Diagnostic]:
     lines = menu.encoder.with_shapes(menu.encoder.shapes[: len(menu.encoder.variables)])
     return inspect_features(lines.naming, menu.design.X[:, 1 : lines.slices[-1].stop], reference.response)
 
-# %% ../../nbs/report/04_reference.ipynb #532f9122
+# %% ../../nbs/report/04_reference.ipynb #0861c265
 @dataclass(frozen=True, eq=False)
 class Average:
     "The model average of a study."
@@ -135,7 +136,7 @@ _MOST_EXACT_T_CELLS = 10_000  # A Student-t's loss is not convex, and takes many
 
 def _is_large(reference: Reference) -> bool:
     rows, columns = reference.design.X.shape
-    most = _MOST_EXACT_T_CELLS if reference.family.name == "t" else _MOST_EXACT_CELLS
+    most = _MOST_EXACT_T_CELLS if is_student(reference.family) else _MOST_EXACT_CELLS
     return len(reference.draws.coefs) == 1 and rows * columns > most
 
 

@@ -29,7 +29,7 @@ def _patterns(columns: Sequence[Column], rows: Array) -> Array:
             break
     return codes
 
-# %% ../../../nbs/adapters/untidy/08_copies.ipynb #1fe6001e
+# %% ../../../nbs/adapters/untidy/08_copies.ipynb #6ef440fc
 _HARMLESS_SHARE = 0.05  # Of the rows
 _CHANCE_MARGIN = 4.0
 
@@ -51,7 +51,8 @@ def original_rows(target: Column, others: Sequence[Column]) -> Array:
         return rows
     copies = len(rows) - len(first)
     replicates = len(first) - 1 - _patterns(others, first).max()
-    are_replicates = replicates > (1 - _NEARLY_ALL) * len(first) or _tie_by_chance(target, copies, replicates)
+    ties = len(rows) // np.gcd.reduce(counts) - len(first)
+    are_replicates = replicates > (1 - _NEARLY_ALL) * len(first) or _tie_by_chance(target, ties, replicates)
     finest, *coarser = sorted(columns, key=lambda column: -len(column.counts))
     if copies < _HARMLESS_SHARE * len(rows) and len(finest.counts) < _NEARLY_ALL * len(first):
         return rows
