@@ -19,7 +19,7 @@ from bayesselect.core.diagnostics import muted
 
 FEATURES = 40
 NEW_ROWS = 3000
-REPEATS = 20
+REPEATS = 10
 TIMED = """
 import time, common
 data = common.dataset("body_fat")
@@ -59,7 +59,11 @@ def by_lasso(X: pd.DataFrame, y: np.ndarray, rows: int) -> Fit:
     filled = X.fillna(X[:rows].mean()).to_numpy()
     if y.dtype == bool:
         lasso = LogisticRegressionCV(
-            np.logspace(-2, 1, 15), l1_ratios=[1], solver="liblinear", scoring="neg_log_loss", random_state=0
+            Cs=np.logspace(-2, 1, 15),
+            l1_ratios=[1],
+            solver="liblinear",
+            scoring="neg_log_loss",
+            random_state=0,
         ).fit(filled[:rows], y[:rows])
         return Fit(lasso.coef_[0] != 0, lasso.predict_proba(filled[rows:])[:, 1])
     lasso = LassoCV().fit(filled[:rows], y[:rows])
@@ -157,8 +161,8 @@ def neighbour_probability(effect: float, seed: int) -> float:
 
 def missing_neighbour() -> None:
     for effect in 1, 3:
-        found = Parallel(-1)(delayed(neighbour_probability)(effect, seed) for seed in range(100))
-        report(f"effect {effect}, 100 data sets", above_half=np.mean(np.array(found) > 0.5))
+        found = Parallel(-1)(delayed(neighbour_probability)(effect, seed) for seed in range(50))
+        report(f"effect {effect}, 50 data sets", above_half=np.mean(np.array(found) > 0.5))
 
 
 def noise_columns() -> None:

@@ -355,3 +355,14 @@ def test_names_that_look_like_shapes():
     report = select(named.assign(y=y), keep=["x0:x1"])
     assert set(report.selected) == set(named) and list(report.effects().index).count("s(x0)") == 1
     assert_allclose(report.predict(named), select(data.assign(y=y), keep=["x2"]).predict(data))
+
+
+def test_rare_levels_that_first_meet_in_a_new_row():
+    data, rng = noise(0, 1000, 2)
+    data["f"] = np.where(data.index < 6, "z", rng.choice(["a", "b"], 1000))
+    data["g"] = np.where(data.index >= 994, "z", rng.choice(["a", "b"], 1000))
+    data["y"] = data.x0 + 3 * (data.f == "b") * (data.g == "b") + rng.normal(size=1000)
+    report = select(data)
+    assert "f:g" in report.submodel.term_names
+    lower, upper = report.predict_interval(data[:1].assign(f="z", g="z"))[0]
+    assert data.y.min() < lower < upper < data.y.max()

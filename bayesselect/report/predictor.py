@@ -50,7 +50,7 @@ def _ceiling(family: Family, response: Response, eta: Array, encoder: ShapeEncod
         return float(min(eta.max() + _REACH * np.ptp(eta), largest))
     return np.inf
 
-# %% ../../nbs/report/08_predictor.ipynb #ba9da35b
+# %% ../../nbs/report/08_predictor.ipynb #b8996506
 @dataclass(frozen=True, eq=False)
 class Predictor:
     "A submodel that reads untidy rows."
@@ -99,6 +99,12 @@ class Predictor:
             coefs = predictions.draws.coefs[0].mean(axis=0)
             return predictions.X @ coefs[1:] + coefs[0] - (self.centre if family.takes_censoring else 0)
         mean = predictions.mean()
+        if np.isfinite(
+            self.ceiling
+        ):  # A very uncertain log mean has a huge exponential, wherever its centre is
+            highest = np.full((1, len(self.draws), 1), self.ceiling + self.shared_deviation**2 / 2)
+            exposure = 1 if predictions.exposure is None else predictions.exposure
+            return np.minimum(mean, family.expected(highest, self.draws.aux).mean() * exposure)
         return mean @ np.array(self.classes, float) if self.is_numeric else mean
 
     def interval(self, data: Table, prob: float) -> Array:

@@ -50,9 +50,10 @@ class Shape:
     def name(self) -> str:
         return _NAMES.get(self.kind, self.kind + "({})").format(":".join(map(_quoted, self.variables)))
 
-# %% ../../../nbs/adapters/untidy/05_shapes.ipynb #cf325198
+# %% ../../../nbs/adapters/untidy/05_shapes.ipynb #ddad2736
 _HARMONICS = np.arange(1, 4)
 _TAME_DEVIATIONS = 4
+_LEAST_PAIRED_SHARE = 0.03  # Rarer levels may first meet in a new row, so they have no interactions
 _BENDS = 3  # Of a curve's columns, in a surface
 _NODES = special.ndtri((np.arange(7) + 0.5) / 7)  # Over which a curve is averaged where the value is missing
 
@@ -66,7 +67,7 @@ def _products(left: Array, right: Array) -> Array:
     "Every column of `left` times every one of `right`, as (rows, left's, right's)."
     return left[:, :, None] * right[:, None, :]
 
-# %% ../../../nbs/adapters/untidy/05_shapes.ipynb #0abf3ebf
+# %% ../../../nbs/adapters/untidy/05_shapes.ipynb #d39b153d
 @dataclass(frozen=True, eq=False)
 class ShapeEncoder:
     "Turns the rows of a table into the columns of some shapes."
@@ -122,7 +123,7 @@ class ShapeEncoder:
         variable = self.variables[name]
         values = readings[name].values
         if isinstance(variable, Factor):
-            return values - variable.means
+            return (values - variable.means) * (variable.means >= _LEAST_PAIRED_SHARE)
         scores = (np.clip(values, variable.low, variable.high) - variable.mean) / variable.deviation
         if variable.distinct > 2:
             scores = np.clip(scores, -_TAME_DEVIATIONS, _TAME_DEVIATIONS)
