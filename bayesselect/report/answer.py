@@ -36,8 +36,9 @@ def misfits(appraisal: Appraisal) -> list[Diagnostic]:
     "The findings of the checks of fit."
     return [finding for check in appraisal.checks for finding in check.findings()]
 
-# %% ../../nbs/report/15e_answer.ipynb #baea8d5f
+# %% ../../nbs/report/15e_answer.ipynb #12dae33a
 _MOST_NAMED = 10  # Of the variables whose direction is given in words
+_MOST_PAIRS = 3
 _VERBS = {
     "rises": "rises with {}",
     "falls": "falls with {}",
@@ -71,6 +72,8 @@ def _directions(record: Record, appraisal: Appraisal) -> Iterator[str]:
     for profile in [profile for profile in appraisal.profiles if profile.by is None][:_MOST_NAMED]:
         key, words = _direction(profile)
         objects[key].append(words)
+    for key in "higher", "lower":  # Each condition holds by itself
+        objects[key][1:] = [f"where {condition}" for condition in objects[key][1:]]
     clauses = [
         verb.format(in_words(objects[key], _MOST_NAMED)) for key, verb in _VERBS.items() if objects[key]
     ]
@@ -81,7 +84,8 @@ def _directions(record: Record, appraisal: Appraisal) -> Iterator[str]:
         f"{profile.variable} and {profile.by}" for profile in appraisal.profiles if profile.by is not None
     ]
     if pairs:
-        yield f"These act together: {'; '.join(pairs)}."
+        rest = f"; and {len(pairs) - _MOST_PAIRS} more" if len(pairs) > _MOST_PAIRS else ""
+        yield f"These act together: {'; '.join(pairs[:_MOST_PAIRS])}{rest}."
     alone = [
         name
         for name in objects["unclear"]
@@ -98,13 +102,14 @@ def _how_well(record: Record, appraisal: Appraisal) -> str:
     name = {"r2": "an R²", "auc": "an AUC", "concordance": "a concordance"}[measure]
     if not record.selected:
         return f"On new rows, all the variables together have {name} of {reference:z.2f}."
+    places = 2 if se >= 0.005 else 3
     subject = "it has" if len(record.selected) == 1 else "they have"
     beside = (
-        f", against {reference:z.2f} for all the variables"
+        f", against {reference:z.{places}f} for all the variables"
         if len(record.selected) < len(record.table)
         else ""
     )
-    return f"On new rows {subject} {name} of {selected:z.2f} ± {se:.2f}{beside}."
+    return f"On new rows {subject} {name} of {selected:z.{places}f} ± {se:.{places}f}{beside}."
 
 
 def _trust(record: Record, appraisal: Appraisal) -> str:

@@ -23,18 +23,18 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.axis import Axis
 
-# %% ../../nbs/report/16b_effect_plots.ipynb #ecccac85
+# %% ../../nbs/report/16b_effect_plots.ipynb #655a62f4
 _MOST_VARIABLES = 18
 _MOST_LEVELS = 24  # The highest and the lowest are drawn
 _INCHES_PER_LEVEL = 0.16
 _RATIO_STEPS = (1.02, 1.05, 1.1, 1.2, 1.5, 2, 5, 10, 100, 1e4, 1e8)
-_MOST_TICKS = 7
+_MOST_TICKS = {"x": 4.5, "y": 7}
 
 
-def _mark_ratios(axis: "Axis", low: float, high: float) -> None:
+def _mark_ratios(axis: "Axis", low: float, high: float, most: float) -> None:
     "Label an axis of logarithms with round ratios."
     step = next(
-        (step for step in _RATIO_STEPS if (high - low) / np.log(step) < _MOST_TICKS),
+        (step for step in _RATIO_STEPS if (high - low) / np.log(step) < most),
         np.exp(min(high - low, 700)),
     )
     powers = np.arange(np.ceil(low / np.log(step)), np.floor(high / np.log(step)) + 1)
@@ -86,14 +86,13 @@ def _draw_profile(profile: Profile, scale: str, target: str, limits: tuple[float
     if scale == DIFFERENCE:
         axis.get_major_locator().set_params(nbins=3 if profile.levels else 6)  # type: ignore[call-arg]
     else:
-        _mark_ratios(axis, *limits)
+        _mark_ratios(axis, *limits, _MOST_TICKS["x" if profile.levels else "y"])
     if profile.by is not None or profile.levels:
         ax.set_title(
             label(profile.variable if profile.by is None else f"{profile.variable}, by {profile.by}", 26)
         )
-    if (
-        len(profile.series) > 1
-    ):  # The handles are named, since a legend skips labels that begin with an underscore
+    if len(profile.series) > 1:
+        # The handles are named, since a legend skips labels that begin with an underscore.
         handles = ax.lines[: len(profile.series)]
         ax.legend(
             handles, [str(line.get_label()) for line in handles], fontsize=7, framealpha=0.7, edgecolor="none"

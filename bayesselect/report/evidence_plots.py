@@ -27,7 +27,7 @@ def leading(table: pd.DataFrame) -> pd.DataFrame:
     "The report's first 15 variables, or the selected ones and the next two, up to 40."
     return table.head(np.clip(table.selected.sum() + 2, _LEAST_SHOWN, _MOST_SHOWN))
 
-# %% ../../nbs/report/16a_evidence_plots.ipynb #960b6421
+# %% ../../nbs/report/16a_evidence_plots.ipynb #ea5477cb
 _NAME_WIDTH = 22
 _INCHES_PER_NAME = 0.17
 _OTHERS = "0.65"
@@ -48,7 +48,7 @@ def _draw_path(path: pd.DataFrame, chosen: int, ax: "Axes") -> None:
     ax.yaxis.set_major_formatter(lambda value, _: f"{value:,.0f}".replace("-", "−"))
     ax.xaxis.get_major_locator().set_params(integer=True, nbins=8)  # type: ignore[call-arg]
     ax.set(title="How many are needed", xlabel="Number of variables", ylabel="elpd, less that of all")
-    ax.legend(fontsize=7, loc="lower right", framealpha=0.8, edgecolor="none")
+    ax.legend(fontsize=7, loc="best", framealpha=0.8, edgecolor="none")
 
 
 def _by_variable(table: pd.DataFrame, ax: "Axes") -> list[str]:

@@ -5,8 +5,9 @@
 # %% auto #0
 __all__ = ['summary', 'page']
 
-# %% ../../nbs/report/17_page.ipynb #98972c3c
+# %% ../../nbs/report/17_page.ipynb #47cf1040
 from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -16,13 +17,15 @@ from ..core.display import Part, Summary, html_page
 from .answer import alert, answer, misfits
 from .appraisal import Appraisal
 from .effect_plots import effect_panels
+from .effects import AVERAGED, DIFFERENCE, SHARED
 from .evidence_plots import evidence_panels, leading
 from .findings import in_words
 from .fit_plots import fit_panels
 from .panels import as_gallery
+from .profiles import Profile
 from .record import Record
 
-# %% ../../nbs/report/17_page.ipynb #bdee6a7c
+# %% ../../nbs/report/17_page.ipynb #0a027335
 _EVIDENCE_FORMATS = {
     "folds": "{:.0%}",
     "probability": "{:.2f}",
@@ -38,6 +41,8 @@ _MEASURES = {
     "brier": "Brier score",
     "calibration_slope": "calibration slope",
 }
+_MARKS = {AVERAGED: "*", SHARED: "†"}
+_WIDEST_PER_UNIT = 1000
 _MOST_DECIMALS = 6
 _MOST_EFFECTS = 60
 _MOST_ON_THE_PAGE = 200  # Variables
@@ -64,13 +69,28 @@ def _plain(index: pd.Index) -> pd.Index:
     return pd.Index([str(name) for name in index], dtype=object)
 
 
-def _effects_text(effects: pd.DataFrame) -> pd.DataFrame:
-    rows = []
-    for estimate, lower, upper, scale in effects.itertuples(index=False):
+def _unit(profile: Profile) -> float:
+    "A round step for a ratio, where one unit is more than the variable's range or a sliver of it."
+    span = 0.0 if profile.levels or profile.is_date else float(np.ptp(profile.places))
+    if span == 0 or 1 <= span <= _WIDEST_PER_UNIT:
+        return 1.0
+    return 10.0 ** np.floor(np.log10(span / 2))
+
+
+def _effects_text(appraisal: Appraisal) -> pd.DataFrame:
+    units = {profile.variable: _unit(profile) for profile in appraisal.profiles if profile.by is None}
+    effects = appraisal.effects
+    scale = effects.scales[0].partition(",")[0]
+    steps = np.array([1.0 if scale == DIFFERENCE else units.get(name, 1.0) for name in effects.variables])
+    stepped = replace(effects, means=effects.means * steps, quantiles=effects.quantiles * steps[:, None])
+    names, rows = [], []
+    for (name, estimate, lower, upper, words), step in zip(stepped.table(0.9).itertuples(), steps):
         error = min(upper - lower, max(abs(estimate), abs(lower)))
         middle, low, high = _rounded([estimate, lower, upper], error)
-        rows.append((middle, f"{low} to {high}", scale))
-    return pd.DataFrame(rows, _plain(effects.index), ["estimate", "90% interval", "scale"])
+        marks = "".join(mark for phrase, mark in _MARKS.items() if phrase in words)
+        names.append(name if step == 1 else f"{name}, per {step:,g}")
+        rows.append((middle, f"{low} to {high}", marks))
+    return pd.DataFrame(rows, _plain(pd.Index(names, tupleize_cols=False)), [scale, "90% interval", ""])
 
 
 def _performance_text(performance: pd.DataFrame) -> pd.DataFrame:
@@ -85,8 +105,14 @@ def _title(record: Record) -> str:
 
 
 def _effects_parts(appraisal: Appraisal) -> list[str | pd.DataFrame]:
-    effects = appraisal.effects.table(0.9)
-    parts: list[str | pd.DataFrame] = [_effects_text(effects.head(_MOST_EFFECTS))] if len(effects) else []
+    if not appraisal.effects.labels:
+        return []
+    effects = _effects_text(appraisal)
+    shown = effects.head(_MOST_EFFECTS)
+    notes = [
+        f"{mark} {phrase.capitalize()}." for phrase, mark in _MARKS.items() if mark in "".join(shown[""])
+    ]
+    parts: list[str | pd.DataFrame] = [shown, " ".join(notes)] if notes else [shown.drop(columns="")]
     if len(effects) > _MOST_EFFECTS:
         parts.append(f"The other {len(effects) - _MOST_EFFECTS} effects are in effects().")
     return parts
