@@ -203,7 +203,7 @@ class Page(Processor):
             cell.source = self._entries.fill(cell.source)
         elif cell.cell_type == "code":
             directives = cell.directives_.keys()
-            if directives & {"hide", "default_exp"} or cell.source.startswith("show_doc("):
+            if directives & {"hide", "default_exp"}:
                 del cell["source"]
             elif directives & {"export", "exporti"}:
                 cell.source = f"#| classes: exported\n{cell.source}"

@@ -87,4 +87,4 @@ def test_a_chapter_shows_its_source_in_order_and_hides_the_rest():
 
     assert [body(text) for text in shown if "classes: exported" in text] == [body(c.source) for c in exported]
     assert not any(body(cell.source) in text for cell in hidden for text in shown)
-    assert not any("show_doc(" in text or "default_exp" in text for text in shown)
+    assert not any("default_exp" in text for text in shown)
