@@ -26,15 +26,28 @@ from ..core.checks import Array
 from ..families.interface import Family
 from ..model.design import Design
 
-# %% ../../nbs/report/02_menu.ipynb #e17cfe86
+# %% ../../nbs/report/02_menu.ipynb #8fbcd4d7
+_ENOUGH_ROWS = 20
+_ROWS_PER_SUPPORTING_ROW = 40
 _MOST_CURVES = 40
 _CURVE_CELLS = 5 * 10**6  # Rows times curves
 _LEAST_PERIODS = 2  # That dates must span, for a cycle to be told from a trend
 
 
+def _least_rows(rows: int) -> float:
+    "The fewest rows that a curve or an interaction may rest on."
+    return min(_ENOUGH_ROWS, rows / _ROWS_PER_SUPPORTING_ROW)
+
+
 def _can_bend(study: Study) -> list[Hashable]:
-    variables = study.encoder.variables
-    return [name for name, each in variables.items() if isinstance(each, Number) and each.distinct > 2]
+    names = []
+    for name, variable in study.encoder.variables.items():
+        if isinstance(variable, Number) and variable.distinct > 2:
+            values, missing = study.readings[name]
+            known = values[~missing, 0]
+            if np.count_nonzero(known != np.median(known)) >= _least_rows(len(study)):
+                names.append(name)
+    return names
 
 
 def _most_curves(study: Study) -> int:
@@ -131,7 +144,7 @@ class Menu:
             return TermPrior(shape.kind if self.likely.issuperset(shape.variables) else "lone")
         return TermPrior("gap" if shape.kind == "gap" else "curve")
 
-# %% ../../nbs/report/02_menu.ipynb #73dbb586
+# %% ../../nbs/report/02_menu.ipynb #c158356c
 _LIKELY = 0.5
 _MOST_LEVELS = 7  # Of a factor in an interaction
 _MOST_COLUMNS = 32  # Of an interaction, in all the linear predictors
@@ -142,21 +155,25 @@ _LEAST_EXCESS = 3.0  # Of a statistic over its expected value, in its own deviat
 _MOST_NEW = {"product": 25, "surface": 10, "lone": 6, "curve": 15}
 
 
-def _excess(statistics: Array, counts: Array) -> Array:
-    return np.where(counts > _MOST_COLUMNS, 0, (statistics - counts) / np.sqrt(2 * np.maximum(counts, 1)))
+def _excess(statistics: Array, counts: Array | int, columns: Array | int = 1) -> Array:
+    return np.where(columns > _MOST_COLUMNS, 0, (statistics - counts) / np.sqrt(2 * np.maximum(counts, 1)))
 
 
-def _pair_statistics(factors: Sequence[Array], scores: Array) -> tuple[Array, Array]:
-    "The statistic of every pair's products, and the number of those, each as (variables, variables)."
+def _pair_statistics(factors: Sequence[Array], scores: Array) -> Array:
+    "For every pair: its products' statistic, how many of them count, and how many there are, as (3, variables, variables)."
     columns = np.hstack(factors)
     squares = columns**2
-    statistics = np.zeros((columns.shape[1], columns.shape[1]))
+    fourths = squares**2
+    statistics, counts = np.zeros((2, columns.shape[1], columns.shape[1]))
     for score, information in zip(*scores):
-        statistics += (columns.T * score @ columns) ** 2 / (squares.T * information @ squares + 1e-12)
+        variances = squares.T * information @ squares + 1e-12
+        is_supported = variances**2 >= _least_rows(len(score)) * (fourths.T * information**2 @ fourths)
+        statistics += is_supported * (columns.T * score @ columns) ** 2 / variances
+        counts += is_supported
     widths = np.array([part.shape[1] for part in factors])
     starts = np.cumsum(widths) - widths
-    totals = np.add.reduceat(np.add.reduceat(statistics, starts), starts, axis=1)
-    return totals, np.outer(widths, widths) * scores.shape[1]
+    totals, supported = np.add.reduceat(np.add.reduceat([statistics, counts], starts, axis=1), starts, axis=2)
+    return np.array([totals, supported, np.outer(widths, widths) * scores.shape[1]])
 
 
 def _best_pairs(menu: Menu, kind: str, names: Sequence[Hashable], excess: Array, least: float) -> list[Shape]:
@@ -180,10 +197,8 @@ def _interactions(
     names = [name for name in ranked if len(encoder.variables[name].means) < _MOST_LEVELS][:most]
     if len(names) < 2:
         return []
-    totals, counts = _pair_statistics(
-        [encoder.factors(name, menu.study.readings, False) for name in names], scores
-    )
-    excess = _excess(totals, counts)
+    straight = _pair_statistics([encoder.factors(name, menu.study.readings, False) for name in names], scores)
+    excess = _excess(*straight)
     leading = sum(name in likely for name in names)
     shapes = _best_pairs(menu, "product", names, excess[:leading, :leading], _LEAST_EXCESS - 1)
     excess[:leading, :leading] = 0
@@ -191,8 +206,7 @@ def _interactions(
 
     bent = min(max(leading, 2), _MOST_BENT_PAIRED)
     factors = [encoder.factors(name, menu.study.readings, True) for name in names[:bent]]
-    with_bends, more = _pair_statistics(factors, scores)
-    excess = _excess(with_bends - totals[:bent, :bent], more - counts[:bent, :bent])
+    excess = _excess(*(_pair_statistics(factors, scores) - straight[:, :bent, :bent]))
     return shapes + _best_pairs(menu, "surface", names, excess, _LEAST_EXCESS - 1)
 
 
@@ -204,7 +218,7 @@ def _curves(menu: Menu, likely: Collection[Hashable], scores: Array) -> list[Sha
     squares = np.hstack([menu.encoder.factors(name, menu.study.readings, False) for name in names]) ** 2
     squares -= squares.mean(axis=0)
     statistics = ((scores[0] @ squares) ** 2 / (scores[1] @ squares**2 + 1e-12)).sum(axis=0)
-    priority = _excess(statistics, np.array(scores.shape[1])) + _LEAST_EXCESS * 2 * np.array(
+    priority = _excess(statistics, scores.shape[1]) + _LEAST_EXCESS * 2 * np.array(
         [name in likely for name in names]
     )
     best = np.argsort(-priority, kind="stable")[:room]

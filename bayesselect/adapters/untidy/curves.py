@@ -15,12 +15,14 @@ from scipy.interpolate import BSpline
 
 from ...core.checks import Array
 
-# %% ../../../nbs/adapters/untidy/04_curves.ipynb #76445083
+# %% ../../../nbs/adapters/untidy/04_curves.ipynb #45b5857c
 _DECAY = 1.25
 _COMPONENTS = {0: 4, 150: 5, 800: 7}  # From so many rows on
 _SPARE_KNOTS = 2
 _MOST_ROWS = 2000  # Evenly spaced quantiles stand for more
 _LEAST_LENGTH = 1e-6  # Of a component, relative to the longest
+_WHOLE_RANGE = np.linspace(0, 1, 50)
+_ROWS_BETWEEN = 2  # What the whole range counts for
 _RANK_SHARE = 0.7  # Of a knot's place
 
 
@@ -42,7 +44,7 @@ def _prior_root(count: int) -> Array:
     walk = np.tril(np.ones((count, count)))
     return np.hstack([walk @ walk, (walk @ walk)[::-1], walk])
 
-# %% ../../../nbs/adapters/untidy/04_curves.ipynb #f546487d
+# %% ../../../nbs/adapters/untidy/04_curves.ipynb #42c17941
 @dataclass(frozen=True, eq=False)
 class Curve:
     "The columns that bend one variable's line."
@@ -63,14 +65,18 @@ class Curve:
         scaled = (ordered - low) / (high - low)
         knots = np.pad(_knots(scaled, components + _SPARE_KNOTS), 3, "edge")
         count = len(knots) - 4
-        splines = BSpline.construct_fast(knots, np.eye(count), 3)(scaled)
+        basis = BSpline.construct_fast(knots, np.eye(count), 3)
+        splines = basis(scaled)
 
         line = np.column_stack([np.ones(count), np.convolve(knots[1:-1], np.ones(3) / 3, "valid")])
         root = _prior_root(count)
         root = root - line @ np.linalg.lstsq(splines @ line, splines @ root)[0]
         squares, vectors = np.linalg.eigh(root.T @ (splines.T @ splines / len(scaled)) @ root)
         leading = np.flatnonzero(squares > _LEAST_LENGTH**2 * max(squares[-1], 1))[::-1][:components]
-        coefs = root @ vectors[:, leading] / np.sqrt(squares[leading])
+        coefs = root @ vectors[:, leading]
+        # A component that is small in the rows can be huge between them, so the whole range counts towards its size.
+        between = np.mean((basis(_WHOLE_RANGE) @ coefs) ** 2, axis=0)
+        coefs /= np.sqrt(squares[leading] + _ROWS_BETWEEN / len(scaled) * between)
         signs = np.where(coefs[-1] < 0, -1, 1)
         return cls(low, high, knots, coefs * signs * np.arange(1, len(leading) + 1) ** -_DECAY)
 
