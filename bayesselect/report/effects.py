@@ -6,7 +6,7 @@
 __all__ = ['DIFFERENCE', 'AVERAGED', 'SHARED', 'effect_scale', 'Counterfactual', 'Source', 'effect_sources', 'Effects',
            'estimate_effects']
 
-# %% ../../nbs/report/11_effects.ipynb #6b9dc240
+# %% ../../nbs/report/11_effects.ipynb #cbb21fb4
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -21,6 +21,7 @@ from ..families.interface import Family
 from ..model.draws import Draws
 from .selection import Selection
 from .stand_ins import StandIns
+from .steady import steady_submodel
 
 # %% ../../nbs/report/11_effects.ipynb #014a86ab
 DIFFERENCE = "difference"
@@ -38,7 +39,7 @@ def effect_scale(family: Family) -> str:
         return "rate ratio" if family.support.discrete else "ratio of means"
     return DIFFERENCE
 
-# %% ../../nbs/report/11_effects.ipynb #d3a35cbf
+# %% ../../nbs/report/11_effects.ipynb #6dd626dd
 _MOST_ROWS = 300
 _LIKELY = 0.5
 _SURE = 0.9
@@ -94,7 +95,9 @@ def effect_sources(selection: Selection, groups: Sequence[StandIns]) -> dict[Has
     inclusion = np.asarray(average.reference.inclusion)
     likely = [shape for shape, probability in zip(average.encoder.shapes, inclusion) if probability > _LIKELY]
     reference = Counterfactual(average.encoder, average.reference.draws, readings, likely)
-    submodel = Counterfactual(average.encoder.restrict(step.terms), step.draws, readings, likely)
+    submodel = Counterfactual(
+        average.encoder.restrict(step.terms), steady_submodel(selection).draws, readings, likely
+    )
     selected = selection.variables_of(selection.submodel)
     grouped = {name for group in groups if not set(group.members) <= set(selected) for name in group.members}
     doubted = {name for name in grouped if average.log_odds[name] < np.log(_SURE / (1 - _SURE))}

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Predictor']
 
-# %% ../../nbs/report/08_predictor.ipynb #3068fe6d
+# %% ../../nbs/report/08_predictor.ipynb #9e474cde
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import Self
@@ -24,6 +24,7 @@ from ..families.interface import REALS, Family
 from ..model.draws import Draws
 from ..model.response import Response
 from .selection import Selection
+from .steady import steady_submodel
 
 # %% ../../nbs/report/08_predictor.ipynb #d197b1ae
 _LEAST_DRAWS = 400  # Fewer are repeated, so that each meets several values of a row's own noise
@@ -50,7 +51,7 @@ def _ceiling(family: Family, response: Response, eta: Array, encoder: ShapeEncod
         return float(min(eta.max() + _REACH * np.ptp(eta), largest))
     return np.inf
 
-# %% ../../nbs/report/08_predictor.ipynb #b8996506
+# %% ../../nbs/report/08_predictor.ipynb #3a04c00a
 @dataclass(frozen=True, eq=False)
 class Predictor:
     "A submodel that reads untidy rows."
@@ -70,7 +71,7 @@ class Predictor:
         "The predictor of the chosen submodel."
         average = selection.average
         outcome = average.study.outcome
-        model = selection.submodel.as_reference()
+        model = steady_submodel(selection)
         encoder = average.encoder.restrict(selection.projection.path.steps[selection.position].terms)
         readings = {name: average.study.readings[name] for name in encoder.variables}
         known = {
