@@ -6,7 +6,7 @@
 __all__ = ['DIFFERENCE', 'AVERAGED', 'SHARED', 'effect_scale', 'Counterfactual', 'Source', 'effect_sources', 'Effects',
            'estimate_effects']
 
-# %% ../../nbs/report/11_effects.ipynb #cbb21fb4
+# %% ../../nbs/report/11_effects.ipynb #405903de
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -19,9 +19,9 @@ from ..adapters.untidy.variables import Factor, Reading
 from ..core.checks import Array, check_between
 from ..families.interface import Family
 from ..model.draws import Draws
+from .predictor import steady_submodel
 from .selection import Selection
 from .stand_ins import StandIns
-from .steady import steady_submodel
 
 # %% ../../nbs/report/11_effects.ipynb #014a86ab
 DIFFERENCE = "difference"

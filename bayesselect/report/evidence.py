@@ -54,7 +54,7 @@ def _mean_log_density(y: Array, log_density: Array) -> float:
 
 _mean_log_density.greater_is_better = True  # type: ignore[attr-defined]
 
-# %% ../../nbs/report/09_evidence.ipynb #69203b37
+# %% ../../nbs/report/09_evidence.ipynb #37780c43
 _SCORED_ROWS = 2000
 _SCORED_DRAWS = 400
 _LEAST_SCORED_SHARE = 0.98
@@ -72,7 +72,9 @@ def left_out_importance(
     rows = np.random.default_rng(seed).permutation(len(reference.response))[:_SCORED_ROWS]
     sample = reference.take(np.sort(rows)).thin(_SCORED_DRAWS)
     log_weights, pareto_k = psis(-sample.log_density(sample.eta(), sample.draws.aux))
-    is_sound = (pareto_k < MAX_PARETO_K) | (pareto_k <= np.quantile(pareto_k, _LEAST_SCORED_SHARE))
+    is_sound = (pareto_k < MAX_PARETO_K) | (
+        pareto_k <= np.quantile(pareto_k, _LEAST_SCORED_SHARE, method="higher")
+    )
     sample = sample.take(is_sound)
     weights = np.exp(log_weights[is_sound])
     coefs = weights @ sample.draws.coefs

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['WhitenedProjection']
 
-# %% ../../nbs/report/06_independent.ipynb #f5dd08bb
+# %% ../../nbs/report/06_independent.ipynb #675b0b6d
 from dataclasses import replace
 from functools import cached_property
 from typing import Self
@@ -17,14 +17,14 @@ from ..averaging.shapes.working import white_rows
 from ..core.checks import Array
 from ..families.continuous import Gaussian
 from ..model.draws import Draws
-from ..model.newton import solve
 from ..model.reference import Reference
 from ..model.response import Response
 from ..projection.path import Path
 from ..projection.selection import ProjectionPredictive
 from ..projection.validation import Step
+from .steady import steadied
 
-# %% ../../nbs/report/06_independent.ipynb #6b02af15
+# %% ../../nbs/report/06_independent.ipynb #0fdba236
 class WhitenedProjection(ProjectionPredictive):
     "A projection that is searched and scored on whitened rows."
 
@@ -70,35 +70,10 @@ class WhitenedProjection(ProjectionPredictive):
     def _latest(self) -> list:
         return [None, None]
 
-    @cached_property
-    def _penalties(self) -> Array:
-        "For each column of a curve, a factor or a product, the weight of one row at its extreme."
-        design = self.reference.design
-        X = self.original.design.X[:, 1:]
-        extremes = np.abs(X - X.mean(axis=0)).max(axis=0, initial=0) ** 2
-        row_weight = (design.X**2).sum(axis=0) / np.maximum(len(X) * X.var(axis=0), np.finfo(float).tiny)
-        penalties = np.where(extremes > 0, extremes * row_weight, 1)
-        for term in design.terms:
-            if len(term.columns) == len(term.variables) == 1:
-                penalties[term.columns] = 0
-        return penalties
-
-    def _steadied(self, original: Reference, step: Step) -> Array:
-        "A submodel's slopes, held near the reference's own in directions that the rows hardly measure."
-        columns = original.design.columns(step.terms)[1:] - 1
-        penalties = self._penalties[columns]
-        if not penalties.any():
-            return step.draws.coefs
-        X = self.reference.design.X[:, columns]
-        moves = step.draws.coefs[0] - original.draws.coefs[0][:, columns + 1]
-        undone = solve(X.T @ X + np.diag(penalties), (moves * penalties).T)
-        return step.draws.coefs - undone.T
-
     def _step(self, original: Reference, step: Step) -> Step:
-        slopes = self._steadied(original, step)
-        level = (
-            original.draws.coefs @ self.means - slopes @ self.means[original.design.columns(step.terms)[1:]]
-        )
+        columns = original.design.columns(step.terms)[1:]
+        slopes = steadied(original, step.terms, step.draws.coefs, self.reference.design.X[:, columns - 1])
+        level = original.draws.coefs @ self.means - slopes @ self.means[columns]
         aux = step.draws.aux if original.family.least_squares else original.draws.aux
         coefs = np.concatenate([level[..., None], slopes], axis=2)
         return replace(step, draws=replace(step.draws, coefs=coefs, aux=aux))
