@@ -42,7 +42,7 @@ def solve(hessian: Array, right: Array) -> Array:
     ridge = (_RELATIVE_RIDGE * diagonal + _LEAST_RIDGE)[..., None] * np.eye(hessian.shape[-1])
     return np.linalg.solve(hessian + ridge, right)
 
-# %% ../../nbs/model/07_newton.ipynb #16746a99
+# %% ../../nbs/model/07_newton.ipynb #d01beb66
 _MAX_DIRECT_PARAMETERS = 40
 _MAX_CG_ITERATIONS = 60
 _CG_TOLERANCE = 1e-5  # On the squared residual, relative to the first
@@ -53,6 +53,7 @@ def _dot(left: Array, right: Array) -> Array:
     return (left * right).sum(axis=1, keepdims=True)
 
 
+@np.errstate(over="ignore", invalid="ignore")  # The line search refuses a step that has overflowed
 def _conjugate_gradients(problem: Problem, local: Expansion, gradient: Array) -> Array:
     "Newton's step for each fit, by preconditioned conjugate gradients."
     typical = {pair: values.mean(axis=0, keepdims=True) for pair, values in local.curvature.items()}

@@ -23,12 +23,15 @@ from .search import Search
 from .settings import Settings
 from .validation import FoldFits, LeaveOneOut, Step
 
-# %% ../../nbs/projection/13a_block_validation.ipynb #7a492350
+# %% ../../nbs/projection/13a_block_validation.ipynb #17420c99
 _MOST_ERROR = 1.0
+_MOST_REFITTED = 40  # Parameters, with several linear predictors
 
 
 def _mend_far_fits(search: FoldSearch, fit: Fit, folds: Array, points: Array, holds: Array) -> None:
     "Replace the `points` of these folds, on the sets that `holds` marks, where the approximation does not reach."
+    if len(fit.coefs) > 1 and fit.coefs[:, 0].size > _MOST_REFITTED:
+        return
     far = np.flatnonzero(~(np.abs(search.losses.errors(fit, folds, points)) < _MOST_ERROR))
     distinct, which = np.unique(holds[far], axis=0, return_inverse=True)
     for number, sets in enumerate(distinct):

@@ -5,14 +5,14 @@
 # %% auto #0
 __all__ = ['methods_paragraph']
 
-# %% ../../nbs/report/15d_methods.ipynb #eefc3fe3
+# %% ../../nbs/report/15d_methods.ipynb #865e647d
 from collections.abc import Iterator
+from importlib.metadata import version
 
-from .. import __version__
 from .findings import in_words
 from .selection import Options, Selection
 
-# %% ../../nbs/report/15d_methods.ipynb #84ef58aa
+# %% ../../nbs/report/15d_methods.ipynb #c62c6034
 _SOURCES = (
     "Sources: Piironen, Paasiniemi and Vehtari (2020), doi:10.1214/20-EJS1711; "
     "Vehtari et al. (2024), Journal of Machine Learning Research 25."
@@ -27,7 +27,7 @@ def _reference(selection: Selection, options: Options) -> Iterator[str]:
     how = ", chosen by leave-one-out cross-validation" if "family" in codes else ""
     yield (
         f"We analysed {len(study):,} rows and {len(study.encoder.variables):,} candidate variables with bayesselect "
-        f"{__version__}. The reference model was a Bayesian average over {shapes}, in the {family.name} family{how}."
+        f"{version('bayesselect')}. The reference model was a Bayesian average over {shapes}, in the {family.name} family{how}."
     )
     if "group_effect" in codes:
         yield f"It had a random intercept for each of {study.arrangement.starts.sum():,} groups."
