@@ -82,7 +82,7 @@ def cross_validate(task: Task) -> dict[str, object]:
     )
     y = task.y
     ours = constant = 0.0
-    sizes, families, covered = [], [], []
+    sizes, families, covered, stated = [], [], [], []
     for train, test in kind(5, shuffle=True, random_state=0).split(task.data, y, groups):
         with muted():
             found = select(task.data.iloc[train], task.target, **task.roles, progressbar=False)
@@ -93,6 +93,7 @@ def cross_validate(task: Task) -> dict[str, object]:
         sizes.append(len(found.selected))
         families.append(found.family)
         if task.outcome == "continuous":
+            stated.append(found.performance().selected["r2"])
             lower, upper = found.predict_interval(new).T
             covered += list((lower <= y[test]) & (y[test] <= upper))
     family = pd.Series(families).mode()[0]
@@ -101,6 +102,7 @@ def cross_validate(task: Task) -> dict[str, object]:
         "size": np.mean(sizes),
         "family": family,
         "covered": np.mean(covered or np.nan),
+        "stated_r2": np.mean(stated or np.nan),
     }
 
 
