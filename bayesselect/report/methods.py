@@ -12,7 +12,7 @@ from importlib.metadata import version
 from .findings import in_words
 from .selection import Options, Selection
 
-# %% ../../nbs/report/15d_methods.ipynb #c62c6034
+# %% ../../nbs/report/15d_methods.ipynb #7dfb94f1
 _SOURCES = (
     "Sources: Piironen, Paasiniemi and Vehtari (2020), doi:10.1214/20-EJS1711; "
     "Vehtari et al. (2024), Journal of Machine Learning Research 25."
@@ -27,7 +27,8 @@ def _reference(selection: Selection, options: Options) -> Iterator[str]:
     how = ", chosen by leave-one-out cross-validation" if "family" in codes else ""
     yield (
         f"We analysed {len(study):,} rows and {len(study.encoder.variables):,} candidate variables with bayesselect "
-        f"{version('bayesselect')}. The reference model was a Bayesian average over {shapes}, in the {family.name} family{how}."
+        f"{version('bayesselect')}. The reference model was a Bayesian average over {shapes}, "
+        f"in the {family.name} family{how}."
     )
     if "group_effect" in codes:
         yield f"It had a random intercept for each of {study.arrangement.starts.sum():,} groups."
