@@ -85,12 +85,13 @@ class Kernel:
             reach -= step * ~(self.log_density(trial) > floor)
         return peak, np.clip(peak + sides * np.exp(reach), low, high)
 
-# %% ../../nbs/families/09c_quadrature.ipynb #13960fba
+# %% ../../nbs/families/09c_quadrature.ipynb #82bdd60e
 class _GammaKernel(Kernel):
     def expand(self, u: Array) -> tuple[Array, list[Array]]:
         alpha = np.exp(self.aux[0])
         z = u - self.peak()
-        excess = np.expm1(z)
+        with np.errstate(over="ignore"):  # So far out, the density is 0
+            excess = np.expm1(z)
         density = alpha * (z - excess)
         return density, [alpha * log_mean_slope(self.family, self.eta) * excess, density]
 
@@ -104,7 +105,8 @@ class _WeibullKernel(Kernel):
     def expand(self, u: Array) -> tuple[Array, list[Array]]:
         alpha = np.exp(self.aux[0])
         z = alpha * (u - self.peak())
-        excess = np.expm1(z)
+        with np.errstate(over="ignore"):  # So far out, the density is 0
+            excess = np.expm1(z)
         on_eta = alpha * log_mean_slope(self.family, self.eta) * excess
         return z - excess, [on_eta, excess * (special.digamma(1 + 1 / alpha) - z)]
 
