@@ -12,7 +12,7 @@ from sklearn.linear_model import LinearRegression, RidgeCV
 from sklearn.metrics import log_loss, r2_score
 from sklearn.pipeline import make_pipeline
 
-from bayesselect import DiagnosticWarning, ProjectionSelector
+from bayesselect import DiagnosticWarning, ProjectionSelector, load
 from bayesselect import select as loud_select
 
 SEEDS = pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (1, 2))])
@@ -366,3 +366,15 @@ def test_rare_levels_that_first_meet_in_a_new_row():
     assert "f:g" in report.submodel.term_names
     lower, upper = report.predict_interval(data[:1].assign(f="z", g="z"))[0]
     assert data.y.min() < lower < upper < data.y.max()
+
+
+@pytest.mark.parametrize("tick", ["x", 1.0, True])
+def test_a_tick_box_is_a_variable(tick, tmp_path):
+    data, rng = noise(0, 300, 3)
+    is_ticked = rng.random(300) < 0.3
+    data["smoker"] = pd.Series([tick if each else None for each in is_ticked])
+    report = select(data.assign(y=2 * is_ticked + rng.normal(size=300)))
+    assert report.selected == ["smoker"] and "Blanks are a level" in said(report)
+    assert report.effects().estimate.tolist() == pytest.approx([2], abs=0.3)
+    new = pd.DataFrame({"smoker": [None, tick]})
+    assert_allclose(load(report.save(tmp_path / "report.nc")).predict(new), [0, 2], atol=0.3)

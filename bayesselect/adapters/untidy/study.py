@@ -28,7 +28,7 @@ from bayesselect.adapters.untidy.groups import (
 )
 from .outcome import Outcome, read_target_column, stray_outcomes
 from .shapes import Readings, ShapeEncoder
-from .variables import Factor, Number, Reading, Variable, least_level
+from .variables import BLANK, Factor, Number, Reading, Variable, least_level
 from ...core.checks import Array, check_complete, listing, varying
 from ...core.diagnostics import Diagnostic, Severity
 from ...model.arrangement import Arrangement
@@ -148,6 +148,13 @@ def _describe_groups(grouping: Grouping) -> Diagnostic:
     return _note("groups", f"The rows come in {count}, within which {names} do not vary.")
 
 # %% ../../../nbs/adapters/untidy/10_study.ipynb #844d229a
+def _is_a_tick_box(column: Column) -> bool:
+    "Whether a column has one value, and enough rows both with it and without."
+    rows = len(column.source)
+    ticks = column.counts.sum()
+    return len(column.counts) == 1 and min(ticks, rows - ticks) >= least_level(rows)
+
+
 def _variable(name: Hashable, column: Column, linear: bool) -> tuple[Variable, Reading] | str:
     "A column as a variable, with its values; or why it cannot be one."
     if column.kind == "empty":
@@ -156,6 +163,9 @@ def _variable(name: Hashable, column: Column, linear: bool) -> tuple[Variable, R
         column = replace(column, kind="labels")
     if column.kind == "identifier" or (column.kind == "labels" and len(column.counts) > MOST_LEVELS):
         return "an ID or free text"
+    if _is_a_tick_box(column):
+        factor = Factor.of_ticks(name, column.source)
+        return factor, factor.read(column.source)
     if column.kind == "labels" or column.numbers is None:
         factor = Factor.learn(name, column.source)
         return (factor, factor.read(column.source)) if len(factor.levels) > 1 else "constant"
@@ -193,6 +203,9 @@ def _describe_variables(
     ]
     if pooled:
         yield _note("rare_levels", f"Rare levels are pooled, in {_first_few(pooled)}.")
+    boxes = [name for name, each in variables.items() if isinstance(each, Factor) and BLANK in each.levels]
+    if boxes:
+        yield _note("tick_boxes", f"Blanks are a level of their own, in {listing(boxes, _MOST_LISTED)}.")
     if dates := [name for name, each in variables.items() if isinstance(each, Number) and each.is_date]:
         yield _note("dates", f"Dates are counted in days, in {listing(dates)}.")
 
