@@ -193,6 +193,15 @@ def test_a_sorted_table(by, seed):
 
 
 @SEEDS
+def test_a_table_that_is_sorted_in_part(seed):
+    data, rng = three_effects(seed, 900)
+    roughly = np.argsort(data.y.to_numpy() + rng.normal(0, 0.1, 900))
+    assert select(data.iloc[roughly]).reliable
+    counts = data.assign(y=rng.poisson(np.exp(data.x0 / 2 - 1)))
+    assert select(counts.iloc[np.lexsort((counts.x0, counts.y == 0))]).reliable
+
+
+@SEEDS
 def test_gaps_ids_text_and_dates(seed):
     data, rng = three_effects(seed)
     data["g"] = rng.choice(["a", "b", "c"], 300)

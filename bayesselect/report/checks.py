@@ -9,6 +9,7 @@ __all__ = ['diagnose']
 from collections.abc import Iterator
 
 import numpy as np
+import pandas as pd
 
 from ..core.checks import Array
 from ..core.diagnostics import Diagnostic, Severity
@@ -21,6 +22,9 @@ from .selection import Selection
 _CLEAR = 4.0  # Standard errors of a correlation
 _HARMFUL = 0.15  # The product of the two correlations
 _MOST_SORTED_RUNS = 12  # A table sorted by a factor and then by its target has a few
+_TARGET_BINS = 20
+_ROWS_PER_BIN = 30
+_COMMON_SHARE = 0.2
 
 
 def _neighbour_correlations(series: Array, arrangement: Arrangement) -> Array:
@@ -30,19 +34,36 @@ def _neighbour_correlations(series: Array, arrangement: Arrangement) -> Array:
     return products.mean(axis=1) / np.maximum(centred.var(axis=1), np.finfo(float).tiny)
 
 
-def _harms(average: Average, arrangement: Arrangement) -> bool:
+def _given_target(series: Array, codes: Array) -> Array:
+    "Each of the (series, rows), less its mean over the rows with about the same target."
+    count = np.clip(len(codes) // _ROWS_PER_BIN, 1, _TARGET_BINS)
+    bins = np.searchsorted(np.sort(codes), codes) * count // len(codes)
+    table = pd.DataFrame(series.T)
+    return (table - table.groupby(bins).transform("mean")).to_numpy().T
+
+
+def _harms(average: Average, arrangement: Arrangement, may_be_sorted: bool = False) -> bool:
     pairs = np.count_nonzero(~arrangement.starts)
     likely = [average.study.readings[name].values.T for name, odds in average.log_odds.items() if odds > 0]
     if not likely or not pairs:
         return False
     of_residuals = _neighbour_correlations(average.residuals, arrangement).max()
-    of_variables = _neighbour_correlations(np.vstack(likely), arrangement).max()
+    variables = np.vstack(likely)
+    if may_be_sorted:
+        variables = _given_target(variables, average.study.outcome.target.codes)
+    of_variables = _neighbour_correlations(variables, arrangement).max()
     return bool(of_residuals * np.sqrt(pairs) > _CLEAR and of_residuals * of_variables > _HARMFUL)
 
 
-def _is_sorted(codes: Array) -> bool:
+def _has_few_runs(codes: Array) -> bool:
     steps = np.sign(np.diff(codes))
     return int(min((steps > 0).sum(), (steps < 0).sum())) < min(_MOST_SORTED_RUNS, len(codes) / 20)
+
+
+def _is_sorted(codes: Array) -> bool:
+    "Whether the rows are sorted by the target, or by whether it has its commonest value."
+    is_commonest = (codes == np.bincount(codes).argmax()).astype(int)
+    return _has_few_runs(codes) or (is_commonest.mean() > _COMMON_SHARE and _has_few_runs(is_commonest))
 
 
 def _unmodelled(average: Average) -> Iterator[Diagnostic]:
@@ -58,9 +79,9 @@ def _unmodelled(average: Average) -> Iterator[Diagnostic]:
             "dependent_rows", Severity.UNRELIABLE, sentence, "Predict one class against the rest."
         )
     may_be_in_time = not arrangement.may_depend and not _is_sorted(study.outcome.target.codes)
-    if may_be_in_time and _harms(average, arrangement):
+    if may_be_in_time and _harms(average, arrangement, may_be_sorted=True):
         sentence = f"Rows that are next to each other in the table are alike in their errors, {consequence}"
-        remedy = "Name a column of times as order=, or one of groups as groups=."
+        remedy = "Name a column of times as order=, or of groups as groups=. If the table is only sorted, shuffle it."
         yield Diagnostic("dependent_rows", Severity.UNRELIABLE, sentence, remedy)
     for name, codes in study.suspects.items():
         if _harms(average, Arrangement.of(len(study), codes)):
