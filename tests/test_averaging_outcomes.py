@@ -378,5 +378,5 @@ def test_permutation_importance_does_not_score_rates_against_counts_or_hazards_a
         bs.PermutationImportance(X.assign(y=counts), list(X), "y", rates, "r2")
     found = bs.PermutationImportance(X.assign(y=counts / exposure), list(X), "y", rates.predict, "r2")
     assert found.to_frame().index[0] == "x0"
-    with pytest.raises(ValueError, match="log hazards"):
+    with pytest.raises(ValueError, match="censored times"):
         bs.PermutationImportance(X.assign(y=counts), list(X), "y", fitted("cox"), "r2")

@@ -381,6 +381,15 @@ def test_the_multiprocessing_back_end_gives_the_serial_result(options):
     assert_frame_equal(spread.to_frame(), serial.to_frame(), check_exact=True)
 
 
+@pytest.fixture
+def in_the_foreground():
+    """A background job inherits an ignored SIGINT."""
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, inherited)
+
+
+@pytest.mark.usefixtures("in_the_foreground")
 @pytest.mark.parametrize("disguised", [False, True])
 @pytest.mark.parametrize(("interrupted_call", "n_jobs"), [(0, None), (1, None), (2, None), (2, 2)])
 def test_ctrl_c_is_a_keyboard_interrupt(interrupted_call, n_jobs, disguised):
