@@ -313,12 +313,13 @@ def test_the_selector_takes_groups_and_weights_by_routing():
     assert set(selector.get_feature_names_out()) == set(report.selected) and likely(report) == {"own"}
 
 
-def test_classes_in_groups_are_unreliable():
+def test_classes_in_time_are_unreliable():
     data, rng = sites(0)
     data["y"] = rng.choice(list("abc"), 20)[data.site]
     data["y"] = data.y.mask(rng.random(300) < 0.2, rng.choice(list("abc"), 300))
+    data[["x0", "x1"]] += rng.normal(0, 0.1, (300, 2))
     with pytest.warns(DiagnosticWarning, match="cannot allow for"):
-        report = select(data[["site", "x0", "x1", "y"]], groups="site", linear=True)
+        report = select(data[["x0", "x1", "y"]].assign(time=range(300)), order="time", linear=True)
     assert not report.reliable and report.predict(data).shape == (300, 3)
 
 

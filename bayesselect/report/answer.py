@@ -112,11 +112,14 @@ def _how_well(record: Record, appraisal: Appraisal) -> str:
     return f"On new rows {subject} {name} of {selected:z.{places}f} ± {se:.{places}f}{beside}."
 
 
+_CAUTIONS = ("weak_choice", "levels_differ", "row_number")  # Codes of findings
+
+
 def _trust(record: Record, appraisal: Appraisal) -> str:
     if alert(record):
         return "Do not rely on this result, for the reason above."
     cautions = [finding.sentence for finding in misfits(appraisal)][:1]
-    cautions += [found.sentence for found in record.findings if found.code in ("weak_choice", "row_number")]
+    cautions += [found.sentence for found in record.findings if found.code in _CAUTIONS]
     cautions += [found.sentence for found in record.diagnostics if found.code == "sampling_error"]
     return " ".join(cautions) or "The checks of fit and stability found nothing amiss."
 

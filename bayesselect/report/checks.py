@@ -71,7 +71,8 @@ def _unmodelled(average: Average) -> Iterator[Diagnostic]:
     family = average.reference.family
     arrangement = study.arrangement
     consequence = "so the evidence for some variables is overstated."
-    if arrangement.may_depend and family.predictor_per_class and _harms(average, arrangement):
+    is_unmodelled = arrangement.may_depend and family.predictor_per_class and average.worth is None
+    if is_unmodelled and _harms(average, arrangement):
         sentence = (
             f"The rows depend on each other, which the {family.name} family cannot allow for, {consequence}"
         )

@@ -129,6 +129,8 @@ def evidence_table(selection: Selection, seed: int, show: bool = False) -> pd.Da
     importance = np.tile([0.0, 0.0, 1.0], (len(names), 1))
     columns = [design.columns(terms)[1:] for terms in path.sets.terms]
     importance[searched] = left_out_importance(average.reference, columns, seed, show)
+    if average.worth is not None:  # Which multiplies each row's log density
+        importance[:, :2] /= average.worth.mean()
     table[["importance", "se", "p_value"]] = importance
     table.index = pd.Index(names, name="variable", tupleize_cols=False)
     return table.sort_values(["rank", "probability"], ascending=[True, False], kind="stable")

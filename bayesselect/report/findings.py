@@ -85,12 +85,22 @@ def _close_choice(selection: Selection) -> list[Diagnostic]:
     return [Diagnostic("close_choice", Severity.INFO, f"The choice was close: {how} would do about as well.")]
 
 # %% ../../nbs/report/10_findings.ipynb #d3eabaeb
+_LEVELS_DIFFER = Diagnostic(
+    "levels_differ",
+    Severity.INFO,
+    "The variables act differently between groups than within them, so an effect within groups can differ from "
+    "what the predictions for new groups follow.",
+)
+
+
 def findings(selection: Selection, table: pd.DataFrame, groups: Sequence[StandIns]) -> list[Diagnostic]:
     "Sentences on where the methods disagree, and on which variables stand in for each other."
     study = selection.average.study
     chosen = table.selected & ~table.index.isin(study.kept)  # The caller's own choices are not questioned
     grouped = table.index.isin([name for group in groups for name in group.members])
     found = _close_choice(selection) + _disagreements(table[~grouped], chosen[~grouped])
+    if selection.average.within is not None and table.selected.any():
+        found.append(_LEVELS_DIFFER)
     found += _finding(
         "row_number",
         "Numbers the rows, so unless it is a time it may only show how they were sorted",

@@ -7,7 +7,7 @@ __all__ = ['HeldOut', 'held_out']
 
 # %% ../../nbs/report/13_held_out.ipynb #4dfeb4ea
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import cast
 
 import numpy as np
@@ -114,6 +114,11 @@ def held_out(selection: Selection, predictor: Predictor) -> tuple[HeldOut, HeldO
     blocks, shifts = cast(LeftOut, selection.projection.path.left_out)
     slopes = _fold_slopes(selection, shifts)
     folds = blocks.folds[: max(_MOST_CELLS // len(reference.response), 1)]
+    scored = reference
+    if average.worth is not None:  # A row predicts no less for being alike to others
+        scored = replace(
+            reference, response=replace(reference.response, weights=reference.response.counts / average.worth)
+        )
     results = []
     for model, own in zip((selection.submodel.as_reference(), reference), slopes):
         coefs = model.draws.coefs.mean(axis=1, keepdims=True)
@@ -122,5 +127,5 @@ def held_out(selection: Selection, predictor: Predictor) -> tuple[HeldOut, HeldO
         variance = np.full(eta.shape[2], average.shared_deviation**2)
         if len(eta) == 1:
             variance += average.encoder.uncertainty(average.study.readings, np.append(0, own[0].mean(axis=0)))
-        results.append(HeldOut(reference, eta, _mean_aux(model.draws.aux), np.sqrt(variance)))
+        results.append(HeldOut(scored, eta, _mean_aux(model.draws.aux), np.sqrt(variance)))
     return results[0], results[1]

@@ -24,6 +24,7 @@ from ..averaging.shapes.average import ShapeProblem
 from ..averaging.shapes.chain import Pool
 from ..core.checks import Array
 from ..families.interface import Family
+from ..model.arrangement import Arrangement
 from ..model.design import Design
 
 # %% ../../nbs/report/02_menu.ipynb #8fbcd4d7
@@ -92,6 +93,7 @@ class Menu:
     study: Study
     encoder: ShapeEncoder
     likely: frozenset[Hashable] = frozenset()  # Variables that probably have effects of their own
+    worth: Array | None = None  # Of each row as evidence, if that takes the place of a group effect
 
     @classmethod
     def first(cls, study: Study, linear: bool) -> Self:
@@ -114,7 +116,7 @@ class Menu:
             values, missing = self.study.readings[name]
             curves[name] = Curve.learn(values[~missing, 0])
         encoder = replace(self.encoder, curves=curves, shapes=(*self.encoder.shapes, *shapes))
-        return type(self)(self.study, encoder, frozenset(likely))
+        return replace(self, encoder=encoder, likely=frozenset(likely))
 
     @cached_property
     def design(self) -> Design:
@@ -129,10 +131,14 @@ class Menu:
                 response, weights=observation_weights(study.outcome.weights, "precision", family)
             )
         family = family.fitted_to(response.y, response.weights, response.event)
+        arrangement = study.arrangement
+        if self.worth is not None:
+            response = replace(response, weights=response.counts * self.worth)
+            arrangement = Arrangement.of(len(study))
         uncertainty = partial(self.encoder.uncertainty, study.readings) if self.encoder.fillers else None
         priors = [self._prior(shape) for shape in self.encoder.shapes]
         pools = _pools(study, len(self.likely))
-        return ShapeProblem(self.design, response, family, priors, pools, study.arrangement, uncertainty)
+        return ShapeProblem(self.design, response, family, priors, pools, arrangement, uncertainty)
 
     def _prior(self, shape: Shape) -> TermPrior:
         name = shape.variables[0]

@@ -32,6 +32,11 @@ def _reference(selection: Selection, options: Options) -> Iterator[str]:
     )
     if "group_effect" in codes:
         yield f"It had a random intercept for each of {study.arrangement.starts.sum():,} groups."
+    if "design_effect" in codes:
+        count = study.arrangement.starts.sum()
+        yield f"Rows were weighted by the inverse of the design effect of their {count:,} groups."
+    if selection.average.within is not None:
+        yield "Effects within groups came from a second average, with a random intercept for each group."
     if "serial_errors" in codes:
         yield "Its errors were first-order autoregressive."
     if "gaps" in codes:

@@ -17,7 +17,7 @@ from ..core.display import Part, Summary, html_page
 from .answer import alert, answer, misfits
 from .appraisal import Appraisal
 from .effect_plots import effect_panels
-from .effects import AVERAGED, DIFFERENCE, SHARED
+from .effects import ACROSS, AVERAGED, DIFFERENCE, SHARED, WITHIN
 from .evidence_plots import evidence_panels, leading
 from .findings import in_words
 from .fit_plots import fit_panels
@@ -41,7 +41,7 @@ _MEASURES = {
     "brier": "Brier score",
     "calibration_slope": "calibration slope",
 }
-_MARKS = {AVERAGED: "*", SHARED: "†"}
+_MARKS = {AVERAGED: "*", SHARED: "†", WITHIN: "‡", ACROSS: "§"}
 _WIDEST_PER_UNIT = 1000
 _MOST_DECIMALS = 6
 _MOST_EFFECTS = 60

@@ -25,6 +25,7 @@ from ..core.diagnostics import Diagnostic, Severity
 from ..core.parallel import progress
 from ..model.arrangement import Arrangement
 from ..model.reference import Reference
+from .across import across_groups, has_group_effect
 from .budget import Budget
 from .family import Fitted, choose_family, settled
 from .menu import Menu
@@ -125,6 +126,8 @@ class Average:
     outcome: Array  # The working response, in the units of the linear predictor
     residuals: Array  # (predictors, rows): standardised, and clipped so that no row counts for much
     shared_deviation: float  # Of the effects that dependent rows share
+    worth: Array | None  # Of each row as evidence, if the average is across groups
+    within: "Average | None" = None  # The one with a group effect that it replaced
 
 
 _LARGEST_RESIDUAL = 3.0
@@ -140,12 +143,12 @@ def _is_large(reference: Reference) -> bool:
     return len(reference.draws.coefs) == 1 and rows * columns > most
 
 
-def _whitener(sample: Sample, reference: Reference) -> Whitener | None:
+def _whitener(sample: Sample, reference: Reference, is_across: bool) -> Whitener | None:
     "In the family's units, for rows that are dependent, unequal in a Gaussian, or many in another family."
     whitener = sample.working.whiteners[0]
     if reference.family.least_squares:
         unit = 1 / sample.working.unit
-        if not whitener.variances.shared and np.allclose(whitener.noise, 1):
+        if is_across or (not whitener.variances.shared and np.allclose(whitener.noise, 1)):
             return None
     elif whitener.variances.shared or _is_large(reference):
         unit = sample.likelihood.mixing[0, 0] ** 2
@@ -154,16 +157,10 @@ def _whitener(sample: Sample, reference: Reference) -> Whitener | None:
     return whitener.scaled(unit)
 
 
-def fit_average(
-    study: Study, family_name: str | None, linear: bool, budget: Budget, seed: int, show: bool
-) -> Average:
-    "Choose the family and the shapes, and sample."
-    rng = np.random.default_rng(seed)
-    with progress(2, "Reference", show) as bar:
-        (menu, average), notes = _fit(study, family_name, linear, rng)
-        bar.update()
-        average.settle(least=3)
-        sample = average.sample(budget.iterations, budget.reference_draws // budget.iterations // 2)
+def _sampled(fitted: Fitted, study: Study, notes: list[Diagnostic], budget: Budget) -> Average:
+    menu, average = fitted
+    average.settle(least=3)
+    sample = average.sample(budget.iterations, budget.reference_draws // budget.iterations // 2)
     problem = average.problem
     terms = _terms_to_keep(menu, sample.inclusion)
     design = menu.design.restrict(terms)
@@ -174,7 +171,7 @@ def fit_average(
         encoder.naming, no_rows, problem.response, problem.family, draws, sample.inclusion[terms]
     )
     link = Diagnostic("reference", Severity.INFO, _description(reference))
-    notes += _describe_dependence(sample)
+    notes = notes + _describe_dependence(sample, menu.worth)
     reference = replace(
         reference, design=design, diagnostics=(link, *notes, *_copies_of_target(menu, reference))
     )
@@ -188,14 +185,46 @@ def fit_average(
         log_odds=dict(zip(menu.encoder.variables, sample.log_odds_of_any(members).tolist())),
         prior_log_odds=float(-np.log(problem.pools["line"].against)),
         holds=(members @ sample.holds.T).T > 0,
-        whitener=_whitener(sample, reference),
+        whitener=_whitener(sample, reference, is_across=menu.worth is not None),
         outcome=sample.working.outcome[0] * sample.likelihood.mixing[0, 0],
         residuals=np.clip(score / np.sqrt(information), -_LARGEST_RESIDUAL, _LARGEST_RESIDUAL),
         shared_deviation=sample.shared_deviation,
+        worth=menu.worth,
     )
 
 
-def _describe_dependence(sample: Sample) -> list[Diagnostic]:
+def _beside(across: Average, within: Average) -> Average:
+    "The average across groups, in which an effect within groups is an effect too."
+    iterations = min(len(across.holds), len(within.holds))
+    return replace(
+        across,
+        log_odds={name: max(odds, within.log_odds[name]) for name, odds in across.log_odds.items()},
+        holds=across.holds[:iterations] | within.holds[:iterations],
+        residuals=within.residuals,
+        within=within,
+    )
+
+
+def fit_average(
+    study: Study, family_name: str | None, linear: bool, budget: Budget, seed: int, show: bool
+) -> Average:
+    "Choose the family and the shapes, and sample."
+    rng = np.random.default_rng(seed)
+    with progress(2, "Reference", show) as bar:
+        fitted, notes = _fit(study, family_name, linear, rng)
+        bar.update()
+        average = _sampled(fitted, study, notes, budget)
+        across = across_groups(fitted, study, linear, rng)
+        if across is None:
+            return average
+        replacement = _sampled(across, study, notes, budget)
+        return _beside(replacement, average) if has_group_effect(fitted) else replacement
+
+
+def _describe_dependence(sample: Sample, worth: Array | None) -> list[Diagnostic]:
+    if worth is not None:
+        sentence = f"The rows of a group are alike, so the {len(worth):,} count as {worth.sum():,.0f} independent ones."
+        return [Diagnostic("design_effect", Severity.INFO, sentence)]
     whitener = sample.working.whiteners[0]
     variances = whitener.variances
     total = variances.shared + np.median(whitener.noise)

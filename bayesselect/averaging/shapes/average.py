@@ -25,6 +25,7 @@ from bayesselect.averaging.shapes.working import (
     general_working,
     shared_effects,
     with_best_base,
+    with_first_shared,
 )
 from ...core.checks import Array
 from ...families.interface import Family
@@ -69,6 +70,7 @@ _EXPANSION_CELLS = 2**17  # Rows times draws, to average the derivatives over
 _MOST_PAIRS = 8
 _MOST_LEVERAGE = 0.8
 _MOST_SHARED_STEP = 1.0
+_SETTLED_NOISE = 0.1  # A change in its log variance
 
 
 def _room(columns: int, rows: int, needed: int) -> int:
@@ -172,7 +174,13 @@ class ShapeAverage:
             eta = np.linalg.solve(likelihood.mixing, start.eta)
             base[: len(eta)] = np.average(eta, axis=1, weights=likelihood.weights)
             from_terms = eta - base[: len(eta), None]
-        return Position(from_terms, base, np.zeros((likelihood.predictors, 1, 1)))
+        position = Position(from_terms, base, np.zeros((likelihood.predictors, 1, 1)))
+        problem = self.problem
+        family = problem.family
+        has_log_mean = family.link_name == "log" and not family.takes_censoring
+        if start is None and has_log_mean and problem.arrangement.may_depend:
+            return with_first_shared(position, problem.response, problem.arrangement)
+        return position
 
     def _expand(self) -> Working:
         problem = self.problem
@@ -181,8 +189,11 @@ class ShapeAverage:
                 self._position = with_best_base(self.likelihood, self._position)
             return general_working(self.likelihood, problem.arrangement, self._position)
         y = problem.family.on_mean_scale(problem.response.y)
-        noise = 1 / problem.response.counts + self._gap_variance
-        return gaussian_working(self.columns.values, y, noise, problem.arrangement, self._position)
+        counts = problem.response.counts
+        noise = 1 / counts + self._gap_variance
+        return gaussian_working(
+            self.columns.values, y, noise, counts.sum(), problem.arrangement, self._position
+        )
 
     def _move(self, run: Run) -> bool:
         "Go to the mean of the run's later iterations, and expand there. Returns whether that was a small step."
@@ -212,8 +223,13 @@ class ShapeAverage:
         if self._exact and self.problem.uncertainty is not None:
             own_variance = self._variance * self.working.unit
             self._gap_variance = self.problem.uncertainty(self.columns.restore @ mean) / own_variance
+        noise = self.working.whiteners[0].noise
         if not self._exact or self.problem.uncertainty is not None or self.problem.arrangement.may_depend:
             self.working = self._expand()
+        if (
+            self._position.variances.shared
+        ):  # The noise falls for as long as the shared effects are catching up
+            is_whole_step = abs(np.log(self.working.whiteners[0].noise / noise).mean()) < _SETTLED_NOISE
         return is_whole_step and step < 1 + freedom / 2
 
     def _by_row(self, parameters: Array) -> Array:
@@ -247,7 +263,11 @@ class ShapeAverage:
             if not self._exact:
                 was = before.eta[0] + before.shared - position.eta[0]
                 shared = np.clip(shared, was - _MOST_SHARED_STEP, was + _MOST_SHARED_STEP)
-                deviations = deviations + spread * self._rng.standard_normal(deviations.shape)
+                # The shared effects make up for whatever a draw of the terms adds to a whole group.
+                absorbed = [each - whitener.noise * whitener.scores(each)[0] for each in deviations[0]]
+                own = spread * self._rng.standard_normal(deviations.shape[1:]) - absorbed
+                deviations = deviations + own
+                position = replace(position, shared_deviations=np.concatenate([own, -own]))
             variances = whitener.scaled(1 / self.working.unit).variances
             position = replace(position, shared=shared, variances=variances)
         return replace(position, deviations=np.concatenate([deviations, -deviations], axis=1))

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['Position', 'Working', 'WhiteRows', 'white_rows', 'expected_loss', 'with_best_base', 'gaussian_working',
-           'general_working', 'shared_effects']
+           'general_working', 'shared_effects', 'with_first_shared']
 
 # %% ../../../nbs/averaging/shapes/04_working.ipynb #7b04f4d7
 from dataclasses import dataclass, fields, replace
@@ -19,6 +19,7 @@ from .dependence import Variances, Whitener, fit_variances
 from ...core.checks import Array
 from ...families.interface import Expansion
 from ...model.arrangement import Arrangement
+from ...model.response import Response
 
 # %% ../../../nbs/averaging/shapes/04_working.ipynb #d1b4c23b
 @dataclass(frozen=True, eq=False)
@@ -32,6 +33,9 @@ class Position:
     )
     shared: Array | float = 0.0  # The effects that dependent rows share
     variances: Variances = Variances()  # noqa: RUF009  (it is a tuple)
+    shared_deviations: Array | float = (
+        0.0  # (draws, rows): the part of the deviations that is in those effects
+    )
 
     @property
     def eta(self) -> Array:
@@ -97,7 +101,8 @@ def _with_shared(likelihood: Likelihood, position: Position) -> Likelihood:
 def _with_variances(whitener: Whitener, outcome: Array, position: Position, free_scale: bool) -> Whitener:
     if not whitener.arrangement.may_depend:
         return whitener
-    residuals = outcome[0] - position.from_terms[0] - position.deviations[0, :_RESIDUAL_DRAWS]
+    of_terms = position.deviations[0] - position.shared_deviations
+    residuals = outcome[0] - position.from_terms[0] - of_terms[:_RESIDUAL_DRAWS]
     start = replace(whitener, variances=position.variances)
     return replace(whitener, variances=fit_variances(start, residuals, free_scale))
 
@@ -173,6 +178,7 @@ def gaussian_working(
     columns: Array,  # (columns, rows)
     y: Array,
     noise: Array,  # Each row's own variance, relative to that of a complete row of weight 1
+    observations: float,  # What the rows are worth together
     arrangement: Arrangement,
     position: Position,
 ) -> Working:
@@ -181,7 +187,7 @@ def gaussian_working(
     unit = float(np.exp(-whitener.log_variances().mean()))
     whitener = whitener.scaled(unit)
     surrogate, root = _white_surrogate(whitener, columns, y[None])
-    return Working(surrogate._replace(freedom=len(y) - 1.0), root, y[None], [whitener], unit)
+    return Working(surrogate._replace(freedom=observations - 1.0), root, y[None], [whitener], unit)
 
 
 def general_working(likelihood: Likelihood, arrangement: Arrangement, position: Position) -> Working:
@@ -217,3 +223,16 @@ def shared_effects(working: Working, eta: Array) -> tuple[Array, Array]:
     score, information = whitener.scores(residuals)
     variance = whitener.noise * (1 - whitener.noise * information)
     return residuals - whitener.noise * score, np.sqrt(np.maximum(variance, 0))
+
+# %% ../../../nbs/averaging/shapes/04_working.ipynb #00e58105
+def with_first_shared(position: Position, response: Response, arrangement: Arrangement) -> Position:
+    "An empty fit with the log link, with a first guess at what its rows share."
+    half_a_count = 0.5 * (response.y == 0)
+    logs = np.log(response.y + half_a_count) - response.log_exposure
+    residuals = logs - logs.mean()
+    whitener = Whitener(arrangement, np.ones(len(logs)))
+    whitener = replace(whitener, variances=fit_variances(whitener, residuals[None], free_scale=True))
+    shared = residuals - whitener.scores(residuals)[0]
+    level = np.log(response.y.sum() / np.exp(shared + response.log_exposure).sum())
+    variances = Variances(group=shared.var()) if whitener.variances.shared else Variances()
+    return replace(position, base=np.append(level, position.base[1:]), shared=shared, variances=variances)
