@@ -107,3 +107,16 @@ def test_groups_that_differ_far_more_than_their_rows(family, seed):
     error = 0.05 / np.sqrt(dose @ dose)
     assert abs(estimate - dose @ outcome / (dose @ dose)) < error
     assert_allclose(upper - lower, 2 * 1.645 * error, rtol=0.25)
+
+
+@SEEDS
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("family", [None, "t", "gamma"])
+@pytest.mark.parametrize("changing", [0.01, 0.3])
+def test_an_outcome_that_seldom_changes_in_a_group(changing, family, seed):
+    rng = np.random.default_rng(seed)
+    data, _ = panel(rng, 40, 15)
+    changes = (rng.random(len(data)) < changing) * rng.normal(size=len(data))
+    y = np.exp((data.trait + rng.normal(0, 0.5, 40)[data.group] + changes) / 3)
+    report = analyse(data, y, family=family)
+    assert report.selected[0] == "trait" and r2_score(y, report.predict(data)) > 0.4

@@ -23,9 +23,10 @@ from ..averaging.shapes.sample import Sample
 from ..core.checks import Array
 from ..core.diagnostics import Diagnostic, Severity
 from ..core.parallel import progress
+from ..families.interface import Family
 from ..model.arrangement import Arrangement
 from ..model.reference import Reference
-from .across import across_groups, has_group_effect
+from .across import across_groups, is_constant_in_groups
 from .budget import Budget
 from .family import Fitted, choose_family, settled
 from .menu import Menu
@@ -45,11 +46,16 @@ def _trial_menu(menu: Menu, rng: np.random.Generator) -> Menu:
     return replace(menu, study=study)
 
 
+def _as_modelled(study: Study, family: Family) -> Study:
+    "The study, with its rows taken as independent if they can have no shared effects."
+    if family.predictor_per_class or is_constant_in_groups(study):
+        return replace(study, arrangement=Arrangement.of(len(study)))
+    return study
+
+
 def _on_all_rows(trial: Fitted, study: Study, linear: bool, rng: np.random.Generator) -> Fitted:
-    menu = replace(trial.menu, study=study)
     family = trial.average.problem.family
-    if family.predictor_per_class:  # Its rows cannot be whitened
-        menu = replace(menu, study=replace(study, arrangement=Arrangement.of(len(study))))
+    menu = replace(trial.menu, study=_as_modelled(study, family))
     if menu.study.arrangement.may_depend:  # What the rows share has the first claim on the outcome
         return settled(menu, family, rng, screen=not linear)
     if len(study) == len(trial.menu.study):
@@ -71,8 +77,7 @@ def _fit(
         trial, why = choose_family(_trial_menu(menu, rng), families, linear, rng)
         return _on_all_rows(trial, study, linear, rng), [why]
     family = families[0][0]
-    if family.predictor_per_class:
-        menu = replace(menu, study=replace(study, arrangement=Arrangement.of(len(study))))
+    menu = replace(menu, study=_as_modelled(study, family))
     return settled(menu, family, rng, screen=not linear), []
 
 # %% ../../nbs/report/04_reference.ipynb #ee2a6419
@@ -214,11 +219,12 @@ def fit_average(
         fitted, notes = _fit(study, family_name, linear, rng)
         bar.update()
         average = _sampled(fitted, study, notes, budget)
-        across = across_groups(fitted, study, linear, rng)
+        likely = [name for name, odds in average.log_odds.items() if odds > 0]
+        across = across_groups(fitted, study, likely, linear, rng)
         if across is None:
             return average
         replacement = _sampled(across, study, notes, budget)
-        return _beside(replacement, average) if has_group_effect(fitted) else replacement
+        return _beside(replacement, average) if fitted.menu.study.arrangement.may_depend else replacement
 
 
 def _describe_dependence(sample: Sample, worth: Array | None) -> list[Diagnostic]:

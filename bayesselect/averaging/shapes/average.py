@@ -241,7 +241,8 @@ class ShapeAverage:
         "The step to `position`, halved until the loss has not risen by more than `slack`; and whether it is whole."
         before = self._position
         if before.variances.shared:  # Shared effects follow any move, and their own step is bounded
-            return position, True
+            # The auxiliary parameters are left to `with_best_base`, which never steps to a higher loss.
+            return replace(position, base=np.append(position.base[0], before.base[1:])), True
         at_means = np.zeros((1, 1, 1))
         most = expected_loss(self.likelihood, replace(before, deviations=at_means)) + slack
         for share in 0.5 ** np.arange(_MOST_HALVINGS):

@@ -133,7 +133,7 @@ class Whitener:
 # %% ../../../nbs/averaging/shapes/01_dependence.ipynb #9d311e5a
 _SERIAL_EVIDENCE = 3.0
 _MOST_SHARED = 16.0  # A variance, in a link's units
-_LOG_VARIANCE_BOUNDS = (-12.0, 10.0)  # Relative to a typical row's own
+_LOG_VARIANCE_BOUNDS = (-12.0, 20.0)  # Relative to a typical row's own
 _CORRELATION_BOUNDS = (-2.0, 4.5)  # As its inverse hyperbolic tangent
 
 
