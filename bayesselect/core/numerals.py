@@ -14,13 +14,15 @@ from collections.abc import Sequence
 _NUMBER = re.compile(r"\s*[-+−]?(?:[$€£]\s*[-−]?)?\s*(\d[\d.,' \u00a0]*|[.,]\d+)([eE][-+]?\d+)?\s*[%€]?\s*")
 _MEASURE = re.compile(_NUMBER.pattern + r"(?P<unit>(?:[^\W\d]|°)[\w/ ]*)")
 _MOST_DOSES = 10
+_MOST_UNITS = 3
 
 
 def shared_units(texts: Sequence[str]) -> set[str]:
     "The units that follow a number in many of these different `texts`."
     measures = [_MEASURE.fullmatch(text) for text in texts if not _NUMBER.fullmatch(text)]
     counts = Counter(measure["unit"] for measure in measures if measure)
-    return {unit for unit, count in counts.items() if count > _MOST_DOSES}
+    units = {unit for unit, count in counts.items() if count > _MOST_DOSES}
+    return units if len(units) <= _MOST_UNITS else set()
 
 
 def numerals_among(texts: Sequence[str]) -> list[str]:
