@@ -139,23 +139,20 @@ _LARGEST_RESIDUAL = 3.0
 _MOST_EXACT_CELLS = 200_000  # Rows times columns, to project by Newton's method at every size
 
 
-_MOST_EXACT_T_CELLS = 10_000  # A Student-t's loss is not convex, and takes many more steps
-
-
-def _is_large(reference: Reference) -> bool:
-    rows, columns = reference.design.X.shape
-    most = _MOST_EXACT_T_CELLS if is_student(reference.family) else _MOST_EXACT_CELLS
-    return len(reference.draws.coefs) == 1 and rows * columns > most
+def _is_slow_to_project(reference: Reference) -> bool:
+    if is_student(reference.family):  # Its loss is not convex, and takes many more steps
+        return True
+    return len(reference.draws.coefs) == 1 and reference.design.X.size > _MOST_EXACT_CELLS
 
 
 def _whitener(sample: Sample, reference: Reference, is_across: bool) -> Whitener | None:
-    "In the family's units, for rows that are dependent, unequal in a Gaussian, or many in another family."
+    "In the family's units, for rows that are dependent, unequal in a Gaussian, or slow to project in another family."
     whitener = sample.working.whiteners[0]
     if reference.family.least_squares:
         unit = 1 / sample.working.unit
         if is_across or (not whitener.variances.shared and np.allclose(whitener.noise, 1)):
             return None
-    elif whitener.variances.shared or _is_large(reference):
+    elif whitener.variances.shared or _is_slow_to_project(reference):
         unit = sample.likelihood.mixing[0, 0] ** 2
     else:
         return None

@@ -96,7 +96,7 @@ def _search(average: Average, rule: SizeRule, draws: int, options: Options) -> P
         num_samples=_affordable_draws(projection.reference, draws),
         early_stop=lambda steps: len(steps) > options.least_ranked and rule.is_enough(steps),
         require_lower_terms=False,
-        tolerance=_TOLERANCE_FOR_CLASSES if projection.reference.family.predictor_per_class else 1,
+        tolerance=_TOLERANCE_FOR_CLASSES if projection.reference.response.classes else 1,
         keep=[str(name) for name in average.study.kept],
         sets=sets,
         groups=average.study.arrangement.groups,
