@@ -100,8 +100,9 @@ def _how_well(record: Record, appraisal: Appraisal) -> str:
     measure = next(name for name in ("r2", "auc", "concordance") if name in table.index)
     selected, se, reference = table.loc[measure]
     name = {"r2": "an R²", "auc": "an AUC", "concordance": "a concordance"}[measure]
+    where = "In new groups" if any(note.code == "groups" for note in record.changes) else "On new rows"
     if not record.selected:
-        return f"On new rows, all the variables together have {name} of {reference:z.2f}."
+        return f"{where}, all the variables together have {name} of {reference:z.2f}."
     places = 2 if se >= 0.005 else 3
     subject = "it has" if len(record.selected) == 1 else "they have"
     beside = (
@@ -109,7 +110,7 @@ def _how_well(record: Record, appraisal: Appraisal) -> str:
         if len(record.selected) < len(record.table)
         else ""
     )
-    return f"On new rows {subject} {name} of {selected:z.{places}f} ± {se:.{places}f}{beside}."
+    return f"{where} {subject} {name} of {selected:z.{places}f} ± {se:.{places}f}{beside}."
 
 
 _CAUTIONS = ("weak_choice", "levels_differ", "row_number")  # Codes of findings

@@ -9,7 +9,7 @@ __all__ = ['DIFFERENCE', 'AVERAGED', 'SHARED', 'WITHIN', 'ACROSS', 'effect_scale
 # %% ../../nbs/report/11_effects.ipynb #405903de
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import pandas as pd
@@ -19,6 +19,7 @@ from ..adapters.untidy.variables import Factor, Reading
 from ..core.checks import Array, check_between
 from ..families.interface import Family
 from ..model.draws import Draws
+from .across import clustering_of
 from .predictor import steady_submodel
 from .reference import Average
 from .selection import Selection
@@ -45,6 +46,7 @@ def effect_scale(family: Family) -> str:
 # %% ../../nbs/report/11_effects.ipynb #6dd626dd
 _MOST_ROWS = 300
 _LIKELY = 0.5
+_NEARLY_CONSTANT = 0.99  # A correlation within groups
 _SURE = np.log(9)  # The log odds of a probability of 0.9
 
 
@@ -99,14 +101,13 @@ def _counterfactual(average: Average) -> Counterfactual:
 
 def _sources_within(within: Average, names: Sequence[Hashable]) -> dict[Hashable, Source]:
     "For the variables that change within groups, and that are kept or surely have an effect there."
-    arrangement = within.study.arrangement
-
-    def changes(name: Hashable) -> bool:
-        steps = np.diff(within.study.readings[name].values[arrangement.order], axis=0)
-        return bool(steps[~arrangement.starts[1:]].any())
-
+    groups = cast(Array, within.study.arrangement.groups)
     source = Source(_counterfactual(within), (WITHIN,))
-    return {name: source for name in names if within.log_odds[name] > _SURE and changes(name)}
+    return {
+        name: source
+        for name in names
+        if within.log_odds[name] > _SURE and clustering_of(within.study, [name], groups) < _NEARLY_CONSTANT
+    }
 
 
 def effect_sources(selection: Selection, groups: Sequence[StandIns]) -> dict[Hashable, Source]:

@@ -39,7 +39,7 @@ def _finding(code: str, claim: str, names: Sequence[Hashable] | pd.Index) -> lis
 
 # %% ../../nbs/report/10_findings.ipynb #c6a54ee3
 _STABLE_SHARE = 0.6
-_LIKELY = 0.5
+_LIKELY = 0.8
 _VERY_LIKELY = 0.9
 
 
