@@ -72,6 +72,11 @@ table { border-collapse: collapse; font-size: 0.9rem; }
 th, td { padding: 0.2rem 0.7rem; text-align: right; border-bottom: 1px solid #ddd; }
 td { white-space: nowrap; }
 tbody th, thead th:first-child { text-align: left; }
+@media (max-width: 30rem) {
+  table { font-size: 0.8rem; }
+  th, td { padding: 0.2rem 0.3rem; }
+  tbody th { min-width: 7.5rem; overflow-wrap: anywhere; }
+}
 </style>
 </head>
 <body>
