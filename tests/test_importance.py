@@ -418,7 +418,6 @@ def test_the_result_pickles_without_its_model():
     assert restored.results == found.results and repr(restored) == repr(found)
 
 
-@pytest.mark.slow
 def test_other_libraries_models_need_no_bayesian_stack():
     script = """
 import sys

@@ -10,7 +10,7 @@ import narwhals as nw
 import pandas as pd
 from narwhals.dependencies import is_into_dataframe, is_into_series, is_polars_lazyframe
 
-from ..model.response import Table as Table
+from ..core.checks import Table as Table
 
 # %% ../../nbs/adapters/01_frames.ipynb #e1e7af65
 def is_frame(data: object) -> bool:

@@ -10,6 +10,7 @@ __all__ = ['listing', 'check_option', 'check_count', 'check_between', 'as_names'
 import copy
 from collections.abc import Collection, Hashable, Iterable
 from numbers import Integral, Real
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -17,8 +18,12 @@ from numpy.typing import ArrayLike
 
 from .numerals import conversion_advice
 
+if TYPE_CHECKING:
+    from narwhals.typing import IntoFrame
+
 # %% ../../nbs/core/01_checks.ipynb #92f4c3c4
 type Array = np.ndarray
+type Table = pd.DataFrame | IntoFrame
 type Seed = int | np.random.Generator | np.random.RandomState | None
 
 # %% ../../nbs/core/01_checks.ipynb #4a99080d

@@ -18,13 +18,13 @@ from scipy import special
 from ..core.checks import Array
 from ..core.parallel import blocks
 from .predictor import Kind, Method, Predictor
-from ..model.reference import HasReference, Reference
 
 if TYPE_CHECKING:
     import bambi as bmb
     import xarray as xr
 
     from bayesselect.adapters.formula_responses import FormulaResponse
+    from bayesselect.model.reference import HasReference, Reference  # Other models need no numba
 
 # %% ../../nbs/importance/07_bayesian.ipynb #ea442b54
 DRAWS = 400  # The most that are used
@@ -87,7 +87,7 @@ def _from_formula(
     return replace(_average_draws(mean, weighted_log_density, data, formula.classes), response=response)
 
 # %% ../../nbs/importance/07_bayesian.ipynb #7c2cac99
-def from_reference(reference: Reference, data: pd.DataFrame, target: Hashable) -> Predictor:
+def from_reference(reference: "Reference", data: pd.DataFrame, target: Hashable) -> Predictor:
     "A regression with posterior draws."
     thinned = reference.thin(DRAWS)
     log_density = partial(thinned.log_density_at, target=target)
@@ -108,7 +108,7 @@ def _renaming(methods: Mapping[Kind, Method], names: Mapping[Hashable, Hashable]
 
 # %% ../../nbs/importance/07_bayesian.ipynb #9f8f5874
 def from_own_model(
-    model: HasReference, data: pd.DataFrame, features: list[Hashable], target: Hashable
+    model: "HasReference", data: pd.DataFrame, features: list[Hashable], target: Hashable
 ) -> Predictor:
     "A submodel, or a model average."
     reference = model.as_reference(DRAWS)

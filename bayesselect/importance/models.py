@@ -17,7 +17,6 @@ from .libraries import from_estimator, from_function, libraries_of
 from .networks import from_keras, from_torch
 from .predictor import Predictor
 from .regressions import from_statsmodels
-from ..model.reference import HasReference
 
 # %% ../../nbs/importance/08_models.ipynb #ebe4f7be
 def adapt(
@@ -32,7 +31,7 @@ def adapt(
     if isinstance(model, tuple) and len(model) == 2:
         bambi_model, idata = model
         return from_bambi(bambi_model, idata, data, target)
-    if isinstance(model, HasReference):
+    if hasattr(model, "as_reference"):
         return from_own_model(model, data, features, target)
     if "ydf" in libraries:
         return from_ydf(model, data[target])

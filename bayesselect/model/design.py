@@ -14,8 +14,8 @@ from typing import NamedTuple, Protocol, Self
 import numpy as np
 from scipy import sparse
 
-from ..core.checks import Array
-from .response import Rows, Table
+from ..core.checks import Array, Table
+from .response import Rows
 
 # %% ../../nbs/model/02_design.ipynb #e913a361
 @dataclass(frozen=True, eq=False)

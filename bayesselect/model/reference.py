@@ -12,14 +12,14 @@ from typing import Protocol, Self, runtime_checkable
 
 import numpy as np
 
-from ..core.checks import Array
+from ..core.checks import Array, Table
 from ..core.diagnostics import Diagnostic
 from ..families.distributional import Distributional
 from ..families.interface import Family
 from .design import Design, Term
 from .draws import Draws, evenly_spaced
 from .labels import Labels
-from .response import Response, ResponseReader, Rows, Table
+from .response import Response, ResponseReader, Rows
 
 # %% ../../nbs/model/05_reference.ipynb #4f48f890
 type Refit = Callable[[Array, int, int], Reference]

@@ -8,22 +8,18 @@ __all__ = ['ResponseReader', 'Response']
 # %% ../../nbs/model/01_response.ipynb #d5f005c9
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Protocol, Self
+from typing import Protocol, Self
 
 import numpy as np
 import pandas as pd
 
-from ..core.checks import Array
+from ..core.checks import Array, Table
 from ..families.interface import Family, Guess, Target
 from ..families.tails import Bounds, censored_log_density
 from ..families.truncated import within
 
-if TYPE_CHECKING:
-    from narwhals.typing import IntoFrame
-
 # %% ../../nbs/model/01_response.ipynb #35451030
 type Rows = slice | Array
-type Table = pd.DataFrame | IntoFrame
 
 
 class ResponseReader(Protocol):

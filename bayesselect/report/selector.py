@@ -20,9 +20,8 @@ from sklearn.utils.validation import check_is_fitted
 from ..adapters.estimators import as_response, as_table, per_row, record_features
 from ..adapters.frames import as_frame, as_series, is_frame
 from ..adapters.untidy.study import Roles
-from ..core.checks import Array, Seed, as_seed, check_count, check_table
+from ..core.checks import Array, Seed, Table, as_seed, check_count, check_table
 from ..core.diagnostics import Severity, warn
-from ..model.response import Table
 from .checks import diagnose
 from .selection import Options, select_features
 
