@@ -55,7 +55,7 @@ _LOGISTIC_FLATTENING = (16 * 3**0.5 / (15 * np.pi)) ** 2
 
 def _linear_predictor(sample: Sample) -> Array:
     "For a new group, as (draws, rows)."
-    terms = np.flatnonzero(sample.holds.any(axis=0)).tolist()
+    terms = sample.visited
     eta = sample.draws(terms).coefs[0] @ sample.design.X[:, sample.design.columns(terms)].T
     if sample.likelihood.family.binary or sample.likelihood.family.has_classes:
         eta /= np.sqrt(1 + _LOGISTIC_FLATTENING * sample.shared_deviation**2)

@@ -44,7 +44,7 @@ def _given_target(series: Array, codes: Array) -> Array:
 
 def _harms(average: Average, arrangement: Arrangement, may_be_sorted: bool = False) -> bool:
     pairs = np.count_nonzero(~arrangement.starts)
-    likely = [average.study.readings[name].values.T for name, odds in average.log_odds.items() if odds > 0]
+    likely = [average.study.readings[name].values.T for name in average.likely]
     if not likely or not pairs:
         return False
     of_residuals = _neighbour_correlations(average.residuals, arrangement).max()

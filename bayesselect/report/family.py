@@ -99,7 +99,7 @@ def _trial(fitted: Fitted, rows: Array) -> _Trial:
     problem = fitted.average.problem
     family, response = problem.family, problem.response
     sample = fitted.average.sample(_SCORED_ITERATIONS, 1)
-    terms = np.flatnonzero(sample.holds.any(axis=0)).tolist()
+    terms = sample.visited
     draws = sample.draws(terms)
     eta = draws.coefs @ problem.design.X[np.ix_(rows, problem.design.columns(terms))].T
     eta = fitted.average.left_out(eta, rows) + response.log_exposure[rows]

@@ -61,7 +61,7 @@ def _on_all_rows(trial: Fitted, study: Study, linear: bool, rng: np.random.Gener
     if len(study) == len(trial.menu.study):
         return trial
     sample = trial.average.sample(10, 1)
-    terms = np.flatnonzero(sample.holds.any(axis=0)).tolist()
+    terms = sample.visited
     coefs = np.zeros((len(sample.likelihood.mixing), menu.design.X.shape[1]))
     coefs[:, menu.design.columns(terms)] = sample.draws(terms).coefs.mean(axis=1)
     start = Start(trial.average.as_start().terms, menu.design.times(coefs))
@@ -133,6 +133,11 @@ class Average:
     shared_deviation: float  # Of the effects that dependent rows share
     worth: Array | None  # Of each row as evidence, if the average is across groups
     within: "Average | None" = None  # The one with a group effect that it replaced
+
+    @property
+    def likely(self) -> list[Hashable]:
+        "The variables that more probably have an effect than not."
+        return [name for name, odds in self.log_odds.items() if odds > 0]
 
 
 _LARGEST_RESIDUAL = 3.0
@@ -216,8 +221,7 @@ def fit_average(
         fitted, notes = _fit(study, family_name, linear, rng)
         bar.update()
         average = _sampled(fitted, study, notes, budget)
-        likely = [name for name, odds in average.log_odds.items() if odds > 0]
-        across = across_groups(fitted, study, likely, linear, rng)
+        across = across_groups(fitted, study, average.likely, linear, rng)
         if across is None:
             return average
         replacement = _sampled(across, study, notes, budget)

@@ -226,9 +226,8 @@ class ShapeAverage:
         noise = self.working.whiteners[0].noise
         if not self._exact or self.problem.uncertainty is not None or self.problem.arrangement.may_depend:
             self.working = self._expand()
-        if (
-            self._position.variances.shared
-        ):  # The noise falls for as long as the shared effects are catching up
+        if self._position.variances.shared:
+            # The noise falls for as long as the shared effects are catching up.
             is_whole_step = abs(np.log(self.working.whiteners[0].noise / noise).mean()) < _SETTLED_NOISE
         return is_whole_step and step < 1 + freedom / 2
 
@@ -265,7 +264,7 @@ class ShapeAverage:
                 was = before.eta[0] + before.shared - position.eta[0]
                 shared = np.clip(shared, was - _MOST_SHARED_STEP, was + _MOST_SHARED_STEP)
                 # The shared effects make up for whatever a draw of the terms adds to a whole group.
-                absorbed = [each - whitener.noise * whitener.scores(each)[0] for each in deviations[0]]
+                absorbed = [whitener.shared_part(each) for each in deviations[0]]
                 own = spread * self._rng.standard_normal(deviations.shape[1:]) - absorbed
                 deviations = deviations + own
                 position = replace(position, shared_deviations=np.concatenate([own, -own]))

@@ -123,6 +123,10 @@ class Whitener:
         innovations = self._innovations(gains, residuals[None])[0]
         return _smooth(self.arrangement.order, self.arrangement.starts, gains, self.variances[2], innovations)
 
+    def shared_part(self, residuals: Array) -> Array:
+        "What is left of the residuals once each row's own expected noise is taken away."
+        return residuals - self.noise * self.scores(residuals)[0]
+
     def _gains(self) -> Array:
         return _gains(self.arrangement.order, self.arrangement.starts, self.noise, *self.variances)
 

@@ -57,6 +57,11 @@ class Sample:
         return holds
 
     @property
+    def visited(self) -> list[int]:
+        "The terms that any iteration holds."
+        return np.flatnonzero(self.holds.any(axis=0)).tolist()
+
+    @property
     def shared_deviation(self) -> float:
         "That of the effects which dependent rows share, on the scale of the family's linear predictor."
         variance = self.working.whiteners[0].variances.shared * np.mean(self.run.sigma**2)

@@ -33,9 +33,7 @@ class Position:
     )
     shared: Array | float = 0.0  # The effects that dependent rows share
     variances: Variances = Variances()  # noqa: RUF009  (it is a tuple)
-    shared_deviations: Array | float = (
-        0.0  # (draws, rows): the part of the deviations that is in those effects
-    )
+    shared_deviations: Array | float = 0.0  # (draws, rows): the shared effects' part of the deviations
 
     @property
     def eta(self) -> Array:
@@ -232,7 +230,7 @@ def with_first_shared(position: Position, response: Response, arrangement: Arran
     residuals = logs - logs.mean()
     whitener = Whitener(arrangement, np.ones(len(logs)))
     whitener = replace(whitener, variances=fit_variances(whitener, residuals[None], free_scale=True))
-    shared = residuals - whitener.scores(residuals)[0]
+    shared = whitener.shared_part(residuals)
     level = np.log(response.y.sum() / np.exp(shared + response.log_exposure).sum())
     variances = Variances(group=shared.var()) if whitener.variances.shared else Variances()
     return replace(position, base=np.append(level, position.base[1:]), shared=shared, variances=variances)
