@@ -47,13 +47,13 @@ def outcome_table(kind, rows=300, seed=0):
     return data.assign(y=outcomes[kind]), {}
 
 
-def answers(report):
+def answers(report, new=NEW):
     """What a report says, in JSON's types."""
     return {
         "selected": report.selected,
         "family": report.family,
-        "predict": report.predict(NEW).tolist(),
-        "predict_interval": report.predict_interval(NEW).tolist(),
+        "predict": report.predict(new).tolist(),
+        "predict_interval": report.predict_interval(new).tolist(),
         "effects": report.effects().drop(columns="scale").to_numpy().tolist(),
         "performance": report.performance().to_numpy().tolist(),
         "probability": report.table.probability.tolist(),

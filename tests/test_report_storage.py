@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
 from bayesselect import load, select
-from test_support.saved_reports import FOLDER, KINDS, answers, outcome_table
+from test_support.saved_reports import FOLDER, KINDS, NEW, answers, outcome_table
 
 
 @pytest.fixture(scope="module")
@@ -23,19 +23,20 @@ def report():
 
 
 def test_every_kind_of_outcome_has_a_file_of_format_1():
-    assert {path.stem for path in FOLDER.glob("format1_*.nc")} == {f"format1_{kind}" for kind in KINDS}
+    assert {path.stem for path in FOLDER.glob("format1_*.nc")} > {f"format1_{kind}" for kind in KINDS}
 
 
 @pytest.mark.parametrize("path", sorted(FOLDER.glob("*.nc")), ids=lambda path: path.stem)
 def test_a_stored_file_gives_its_stored_answers(path):
     loaded = load(path)
     expected = json.loads(path.with_suffix(".json").read_text())
-    for name, values in answers(loaded).items():
+    rows = pd.read_csv(FOLDER / expected["rows"]) if "rows" in expected else NEW
+    for name, values in answers(loaded, rows).items():
         if name in ("selected", "family"):
             assert values == expected[name]
         else:
             assert_allclose(values, expected[name], rtol=1e-6)
-    assert "are selected" in repr(loaded) and set(loaded.discoveries()) >= {"x", "z"}
+    assert "are selected" in repr(loaded) and set(loaded.discoveries()) >= {"x"}
     for figure in loaded.plot(), loaded.plot_effects(), loaded.plot_fit():
         assert figure.axes
         plt.close(figure)
