@@ -42,18 +42,18 @@ website:
           - section: One call
             contents: report/*
           - section: Projection
-            contents: projection/*
+            contents: projection/**
           - section: Model averaging
             contents: averaging/**
           - section: Model comparison
-            contents: comparison/*
+            contents: comparison/**
           - section: Permutation importance
-            contents: importance/*
+            contents: importance/**
           - section: Adapters
             contents: adapters/**
           - section: The model
             contents: model/*
           - section: Families
-            contents: families/*
+            contents: families/**
           - section: Core
             contents: core/*

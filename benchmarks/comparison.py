@@ -11,11 +11,11 @@ import pymc as pm
 from common import HERE, dataset, main, report, run_r, timed
 
 from bayesselect import marginal_likelihood
-from bayesselect.adapters.pymc_density import Density
-from bayesselect.adapters.pymc_models import build
-from bayesselect.adapters.pymc_samplers import chain_estimates
+from bayesselect.adapters.pymc.density import Density
+from bayesselect.adapters.pymc.models import build
+from bayesselect.adapters.pymc.samplers import chain_estimates
+from bayesselect.comparison.evidence.smc import pool_chains
 from bayesselect.comparison.fits import Fit
-from bayesselect.comparison.smc import pool_chains
 from bayesselect.core.sampling import quiet
 from test_support import known_evidence as known
 

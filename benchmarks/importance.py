@@ -16,7 +16,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from bayesselect import PermutationImportance
-from bayesselect.importance.known import VALUES, look_up
+from bayesselect.importance.metrics.known import VALUES, look_up
 
 
 def beside(

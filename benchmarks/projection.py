@@ -15,7 +15,7 @@ from common import all_terms, dataset, fresh_process, main, report, run_r, timed
 
 import bayesselect
 from bayesselect import ProjectionPredictive, quiet_fit
-from bayesselect.adapters.tables import TableEncoder, table_design
+from bayesselect.adapters.tables.encoder import TableEncoder, table_design
 from bayesselect.families.interface import Family
 from bayesselect.families.registry import ALL_FAMILIES
 from bayesselect.model.draws import Draws

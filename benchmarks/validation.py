@@ -11,7 +11,7 @@ from scipy import special
 from sklearn.datasets import load_diabetes
 
 from bayesselect import BayesianModelAveraging, BayesianModelAveragingClassifier, ProjectionPredictive
-from bayesselect.adapters.tables import TableEncoder, table_reference, table_response
+from bayesselect.adapters.tables.encoder import TableEncoder, table_reference, table_response
 from bayesselect.core.diagnostics import muted
 from bayesselect.families.registry import FAMILIES
 from bayesselect.model.draws import Draws

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 from scipy import optimize
 
-from bayesselect.adapters.tables import TableEncoder, table_reference, table_response
+from bayesselect.adapters.tables.encoder import TableEncoder, table_reference, table_response
+from bayesselect.families.censoring.tails import Bounds
+from bayesselect.families.censoring.truncated import truncate
 from bayesselect.families.registry import ALL_FAMILIES
-from bayesselect.families.tails import Bounds
-from bayesselect.families.truncated import truncate
 from bayesselect.model.draws import Draws
 
 AUX = {"sigma": 0.8, "alpha": 2.0, "nu": 5.0, "kappa": 8.0}

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 import bayesselect as bs
-from bayesselect.averaging.general.space import SCALES, log_scale_prior
+from bayesselect.averaging.surrogate.space import SCALES, log_scale_prior
 
 FEATURES = 6
 ROWS = 120

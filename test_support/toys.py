@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from bayesselect.adapters.tables import TableEncoder, table_design, table_reference, table_response
+from bayesselect.adapters.tables.encoder import TableEncoder, table_design, table_reference, table_response
 from bayesselect.families.registry import FAMILIES
 from bayesselect.model.draws import Draws
 
@@ -45,8 +45,8 @@ def toy_reference(family="gaussian", rows=80, effects=(1.0, 0.0, -0.6, 0.0, 0.3)
 
 def toy_problem(family="bernoulli", prior="normal", **options):
     """The general engine's view of `toy_reference`'s data."""
-    from bayesselect.averaging.general.problem import pose  # Loads numba, which most notebooks do without
-    from bayesselect.averaging.general.space import TermPrior
+    from bayesselect.averaging.surrogate.problem import pose  # Loads numba, which most notebooks do without
+    from bayesselect.averaging.surrogate.space import TermPrior
 
     toy = toy_reference(family, draws=1, **options)
     return pose(toy.design, toy.response, toy.family, [TermPrior()] * len(toy.design.terms), prior)

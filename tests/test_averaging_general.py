@@ -9,10 +9,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize, special, stats
 
-from bayesselect.adapters.tables import table_response
-from bayesselect.averaging.general.engine import average_general
-from bayesselect.averaging.general.space import SCALES, TermPrior, log_scale_prior
+from bayesselect.adapters.tables.encoder import table_response
 from bayesselect.averaging.posterior import SearchOptions
+from bayesselect.averaging.surrogate.engine import average_general
+from bayesselect.averaging.surrogate.space import SCALES, TermPrior, log_scale_prior
 from bayesselect.families.registry import FAMILIES
 from bayesselect.model.design import Term
 from test_support.simulated_outcomes import calibration

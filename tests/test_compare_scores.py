@@ -11,8 +11,8 @@ from scipy import special, stats
 from sklearn.model_selection import KFold
 
 from bayesselect import bayes_factor, compare_models, marginal_likelihood
-from bayesselect.adapters.pymc_models import build
-from bayesselect.adapters.pymc_observations import observations_of
+from bayesselect.adapters.pymc.models import build
+from bayesselect.adapters.pymc.observations import observations_of
 
 Y = np.random.default_rng(0).lognormal(0.5, 0.8, 12)
 ZEROS = np.where(np.arange(12) % 3, Y, 0)

@@ -15,9 +15,9 @@ from numpy.testing import assert_allclose
 from scipy import integrate, stats
 
 from bayesselect import bayes_factor, marginal_likelihood, savage_dickey
-from bayesselect.adapters.pymc_density import Density
-from bayesselect.adapters.pymc_models import build
-from bayesselect.comparison.bridge import bridge
+from bayesselect.adapters.pymc.density import Density
+from bayesselect.adapters.pymc.models import build
+from bayesselect.comparison.evidence.bridge import bridge
 from bayesselect.comparison.fits import Fit
 from bayesselect.core.diagnostics import DiagnosticWarning, Severity
 from bayesselect.core.sampling import quiet_fit, repeatable

@@ -9,9 +9,9 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from bayesselect.adapters.tables import TableEncoder, table_design
-from bayesselect.averaging.general.engine import average_general
-from bayesselect.averaging.general.space import TermPrior
+from bayesselect.adapters.tables.encoder import TableEncoder, table_design
+from bayesselect.averaging.surrogate.engine import average_general
+from bayesselect.averaging.surrogate.space import TermPrior
 from bayesselect.families.intervals import predictive_quantile
 from bayesselect.families.registry import ALL_FAMILIES
 from bayesselect.model.newton import minimise

@@ -15,8 +15,8 @@ from scipy import special, stats
 from sklearn import metrics as sk
 
 import bayesselect as bs
-from bayesselect.importance.models import adapt
-from bayesselect.importance.predictor import Kind
+from bayesselect.importance.models.accepted import adapt
+from bayesselect.importance.models.predictor import Kind
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesselect.core.diagnostics.DiagnosticWarning")
 

@@ -19,11 +19,11 @@ from sklearn.svm import SVC
 from bayesselect import PermutationImportance
 from bayesselect.importance.baseline import read_observed, score_baseline
 from bayesselect.importance.experiment import draw_permutations, prepare_experiment
-from bayesselect.importance.known import KNOWN, look_up
-from bayesselect.importance.metrics import truth_of
-from bayesselect.importance.models import adapt
-from bayesselect.importance.predictor import Kind
-from bayesselect.importance.scorers import read_metrics
+from bayesselect.importance.metrics.interface import truth_of
+from bayesselect.importance.metrics.known import KNOWN, look_up
+from bayesselect.importance.metrics.scorers import read_metrics
+from bayesselect.importance.models.accepted import adapt
+from bayesselect.importance.models.predictor import Kind
 from bayesselect.importance.uncertainty import start_tally
 
 pytestmark = pytest.mark.filterwarnings("ignore")

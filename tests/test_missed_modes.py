@@ -13,8 +13,8 @@ from scipy import integrate, special, stats
 from test_evidence import sample
 
 from bayesselect import hypothesis_bayes_factor, marginal_likelihood, savage_dickey
-from bayesselect.adapters.pymc_density import Density
-from bayesselect.adapters.pymc_models import build
+from bayesselect.adapters.pymc.density import Density
+from bayesselect.adapters.pymc.models import build
 from bayesselect.core.diagnostics import DiagnosticWarning
 
 

@@ -82,7 +82,7 @@ def test_sampled_rows_estimate_full_validation(monkeypatch):
     ppi.project(early_stop=12, validate_search="loo")
     sampled = ppi.compare()
     assert "1000 sampled" in repr(ppi)
-    monkeypatch.setattr("bayesselect.projection.validation.MAX_FOLDS", 2500)
+    monkeypatch.setattr("bayesselect.projection.validation.by_rows.MAX_FOLDS", 2500)
     ppi.project(early_stop=12, validate_search="loo")
     assert (abs(sampled.elpd - ppi.compare().elpd) <= sampled.dse).all()
 

@@ -13,14 +13,14 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize, special, stats
 
 from bayesselect import ProjectionPredictive, horseshoe_priors, plot_dist, plot_forest
-from bayesselect.adapters.bambi_draws import read_draws
-from bayesselect.adapters.bambi_terms import read_design
+from bayesselect.adapters.bambi.draws import read_draws
+from bayesselect.adapters.bambi.terms import read_design
 from bayesselect.core.sampling import quiet, quiet_fit
 from bayesselect.model.problem import pack
-from bayesselect.projection.candidates import Neighbourhood
-from bayesselect.projection.folds import Folds, cluster
-from bayesselect.projection.geometry import Geometry
-from bayesselect.projection.glm import Newton
+from bayesselect.projection.solvers.candidates import Neighbourhood
+from bayesselect.projection.solvers.geometry import Geometry
+from bayesselect.projection.solvers.glm import Newton
+from bayesselect.projection.validation.folds import Folds, cluster
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*Pareto k")
 

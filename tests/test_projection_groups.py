@@ -12,10 +12,10 @@ import xarray as xr
 from numpy.testing import assert_allclose
 
 from bayesselect import ProjectionPredictive
-from bayesselect.projection.geometry import Geometry
-from bayesselect.projection.search import Search
+from bayesselect.projection.groups.sparse_projection import SparseProjector
+from bayesselect.projection.search.searches import Search
 from bayesselect.projection.settings import Settings
-from bayesselect.projection.sparse_projection import SparseProjector
+from bayesselect.projection.solvers.geometry import Geometry
 from test_support.grouped import densified, grouped_reference, grouped_table, laplace_draws
 
 # With few rows to a group, leaving one out moves its group's effect too far for importance sampling.

@@ -19,9 +19,9 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from bayesselect import DiagnosticWarning, ProjectionPredictive, Severity, horseshoe_priors, quiet_fit
 from bayesselect.model.reference import HasReference
-from bayesselect.projection.folds import Folds
-from bayesselect.projection.geometry import Geometry
-from bayesselect.projection.scoring import LooScorer
+from bayesselect.projection.solvers.geometry import Geometry
+from bayesselect.projection.validation.folds import Folds
+from bayesselect.projection.validation.scoring import LooScorer
 from test_support.toys import toy_reference
 
 pytestmark = pytest.mark.filterwarnings("ignore:Pareto k", "ignore:In the refit")

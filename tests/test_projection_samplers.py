@@ -12,11 +12,11 @@ import xarray as xr
 from numpy.testing import assert_allclose
 
 from bayesselect import ProjectionPredictive, horseshoe_priors
-from bayesselect.adapters.bambi_fits import read_fitted
-from bayesselect.adapters.bambi_graphs import BambiGraph
-from bayesselect.adapters.bambi_readings import choose_reading
-from bayesselect.adapters.pymc_batches import evaluate
-from bayesselect.adapters.pymc_parameters import ParameterSpace
+from bayesselect.adapters.bambi.fits import read_fitted
+from bayesselect.adapters.bambi.graphs import BambiGraph
+from bayesselect.adapters.bambi.readings import choose_reading
+from bayesselect.adapters.pymc.batches import evaluate
+from bayesselect.adapters.pymc.parameters import ParameterSpace
 from bayesselect.core.sampling import quiet, quiet_fit
 
 pytestmark = pytest.mark.filterwarnings("ignore:Pareto k", "ignore:In the refit")

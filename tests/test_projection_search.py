@@ -14,7 +14,7 @@ from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import GroupKFold
 
 from bayesselect import ProjectionPredictive, quiet_fit
-from bayesselect.adapters.tables import TableEncoder, table_reference, table_response
+from bayesselect.adapters.tables.encoder import TableEncoder, table_reference, table_response
 from bayesselect.families.registry import FAMILIES
 from bayesselect.model.draws import Draws
 from bayesselect.projection.settings import METHODS

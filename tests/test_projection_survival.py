@@ -11,12 +11,12 @@ from numpy.testing import assert_allclose
 from scipy import optimize, special, stats
 
 import bayesselect as bs
-from bayesselect.adapters.bambi_responses import read_response
-from bayesselect.adapters.tables import TableEncoder, table_reference, table_response
+from bayesselect.adapters.bambi.responses import read_response
+from bayesselect.adapters.tables.encoder import TableEncoder, table_reference, table_response
+from bayesselect.families.censoring.tails import Bounds, log_tail
+from bayesselect.families.censoring.truncated import truncate, within
 from bayesselect.families.distributional import Distributional
 from bayesselect.families.registry import FAMILIES
-from bayesselect.families.tails import Bounds, log_tail
-from bayesselect.families.truncated import truncate, within
 from test_support.lifetimes import AUX, lifetime_reference
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*Pareto:UserWarning")

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 from scipy import optimize, special, stats
 
 from bayesselect import BayesianModelAveraging, ProjectionPredictive, quiet_fit
-from bayesselect.adapters.targets import read_target
+from bayesselect.adapters.tables.targets import read_target
 from bayesselect.families.intervals import predictive_quantile
 from bayesselect.model.newton import minimise
 from bayesselect.model.problem import Problem, Targets

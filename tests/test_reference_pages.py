@@ -69,11 +69,11 @@ def test_a_comment_stays_with_its_argument_when_the_formatter_wraps_it():
 
 def test_a_missing_table_is_an_error():
     with pytest.raises(ValueError, match="no table"):
-        table("core/02_diagnostics.ipynb", "Colour")
+        table("core/03_diagnostics.ipynb", "Colour")
 
 
 def test_a_chapter_shows_its_source_in_order_and_hides_the_rest():
-    path = NOTEBOOKS / "core/05_psis.ipynb"
+    path = NOTEBOOKS / "core/06_psis.ipynb"
     code = [cell for cell in read_nb(path).cells if cell.cell_type == "code"]
     exported = [cell for cell in code if cell.directives.keys() & {"export", "exporti"}]
     hidden = [cell for cell in code if "hide" in cell.directives]

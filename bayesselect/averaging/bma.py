@@ -14,15 +14,15 @@ from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 
-from ..adapters.estimators import as_response, per_row, row_weights
-from ..adapters.frames import Table, as_series
-from ..adapters.outcomes import read_event, read_exposure, read_numbers
+from ..adapters.tables.estimators import as_response, per_row, row_weights
+from ..adapters.tables.frames import Table, as_series
+from ..adapters.tables.outcomes import read_event, read_exposure, read_numbers
+from .enumeration.conjugate import predictive_interval
 from .estimator import ModelAverage, read_training
-from .gaussian.conjugate import predictive_interval
 from .predictions import concordance
 from ..core.checks import Array, Seed, as_numbers, check_between, listing
 from ..core.diagnostics import Diagnostic, Severity, warn
-from ..families.continuous import Gaussian
+from ..families.continuous.normal import Gaussian
 from ..families.interface import REALS, Family
 from ..model.response import Response
 

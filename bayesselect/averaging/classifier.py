@@ -14,9 +14,9 @@ from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from ..adapters.estimators import as_response
-from ..adapters.frames import Table
-from ..adapters.outcomes import read_labels
+from ..adapters.tables.estimators import as_response
+from ..adapters.tables.frames import Table
+from ..adapters.tables.outcomes import read_labels
 from .estimator import ModelAverage, read_training
 from ..core.checks import Array, Seed, check_between
 from ..core.diagnostics import warn

@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..adapters.tables import TableEncoder
+from ..adapters.tables.encoder import TableEncoder
 from .posterior import ParameterDraws
 from ..core.checks import Array
+from ..families.censoring.survival import Cox
 from ..families.interface import Family
-from ..families.survival import Cox
 from ..model.draws import Draws
 from ..model.labels import Variable
 

@@ -16,9 +16,9 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from ..adapters.estimators import as_table, feature_positions, record_features, row_weights
-from ..adapters.frames import Table
-from ..adapters.tables import TableEncoder, table_reference
+from ..adapters.tables.encoder import TableEncoder, table_reference
+from ..adapters.tables.estimators import as_table, feature_positions, record_features, row_weights
+from ..adapters.tables.frames import Table
 from .datatree import labelled_draws
 from .fitting import Priors, average_table, choose_prior, observation_weights
 from .posterior import ParameterDraws, SearchOptions

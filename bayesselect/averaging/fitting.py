@@ -11,16 +11,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..adapters.tables import TableEncoder, table_design
-from .gaussian.columns import standardise
-from .gaussian.engine import average_gaussian
-from .general.engine import average_general
-from .general.space import TermPrior
+from ..adapters.tables.encoder import TableEncoder, table_design
+from .enumeration.columns import standardise
+from .enumeration.engine import average_gaussian
 from .posterior import Posterior, SearchOptions
 from .priors import EXACT_FIT, PRIORS, CoefficientPrior
+from .surrogate.engine import average_general
+from .surrogate.space import TermPrior
 from ..core.checks import Array, check_between, check_option, listing, varying
 from ..core.diagnostics import Diagnostic, Severity
-from ..families.continuous import Gaussian
+from ..families.continuous.normal import Gaussian
 from ..families.interface import Family
 from ..model.response import Response
 

@@ -14,9 +14,9 @@ import numpy as np
 from ..core.checks import Array
 from ..core.compiled import kernel
 from ..core.parallel import blocks, progress
+from ..families.censoring.survival import Cox
 from ..families.interface import Family
 from ..families.intervals import predictive_quantile
-from ..families.survival import Cox
 from ..model.draws import Draws
 
 # %% ../../nbs/averaging/05_predictions.ipynb #3134cd3b

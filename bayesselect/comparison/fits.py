@@ -13,8 +13,8 @@ import xarray as xr
 
 from ..adapters.posteriors import posterior_of
 from ..adapters.provenance import check_log_density, check_observed, stored_log_density
-from ..adapters.pymc_density import Density
-from ..adapters.pymc_models import check_predictors, observed_values, sampled_draws
+from ..adapters.pymc.density import Density
+from ..adapters.pymc.models import check_predictors, observed_values, sampled_draws
 from ..core.checks import Array
 
 # %% ../../nbs/comparison/01_fits.ipynb #d788cd6c

@@ -14,7 +14,7 @@ import numpy as np
 from scipy import special
 
 from ..adapters.provenance import same_values
-from ..adapters.pymc_observations import Observations
+from ..adapters.pymc.observations import Observations
 from ..core.checks import Array, listing
 
 # %% ../../nbs/comparison/02_scales.ipynb #dfc4ae83

@@ -14,9 +14,9 @@ import numpy as np
 import pandas as pd
 
 from ..core.checks import Array, Table
+from ..families.censoring.tails import Bounds, censored_log_density
+from ..families.censoring.truncated import within
 from ..families.interface import Family, Guess, Target
-from ..families.tails import Bounds, censored_log_density
-from ..families.truncated import within
 
 # %% ../../nbs/model/01_response.ipynb #35451030
 type Rows = slice | Array

@@ -11,7 +11,7 @@ from dataclasses import replace
 
 import pandas as pd
 
-from ..adapters.frames import Table, as_frame
+from ..adapters.tables.frames import Table, as_frame
 from ..adapters.untidy.study import Roles
 from ..core.checks import Seed, as_names, as_seed, check_table
 from ..core.diagnostics import Severity, warn

@@ -19,7 +19,7 @@ from ..core.diagnostics import Diagnostic, Severity
 from ..core.psis import log_sum_exp
 from ..families.interface import Family
 from ..model.response import Response
-from ..projection.scoring import total
+from ..projection.validation.scoring import total
 from .menu import Menu, screened
 
 # %% ../../nbs/report/03_family.ipynb #df4fd33a

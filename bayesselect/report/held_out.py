@@ -17,8 +17,8 @@ from ..core.checks import Array
 from ..families.interface import REALS
 from ..model.newton import solve
 from ..model.reference import Reference
-from ..projection.approximation import Shifts
 from ..projection.path import LeftOut
+from ..projection.search.approximation import Shifts
 from .predictor import Predictor
 from .selection import Selection
 from .size import divergences

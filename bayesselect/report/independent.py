@@ -15,13 +15,13 @@ import numpy as np
 from ..averaging.shapes.dependence import Whitener
 from ..averaging.shapes.working import white_rows
 from ..core.checks import Array
-from ..families.continuous import Gaussian
+from ..families.continuous.normal import Gaussian
 from ..model.draws import Draws
 from ..model.reference import Reference
 from ..model.response import Response
 from ..projection.path import Path
 from ..projection.selection import ProjectionPredictive
-from ..projection.validation import Step
+from ..projection.validation.by_rows import Step
 from .steady import steadied
 
 # %% ../../nbs/report/06_independent.ipynb #0fdba236

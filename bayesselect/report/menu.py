@@ -19,9 +19,9 @@ from ..adapters.untidy.shapes import PERIODS, Shape, ShapeEncoder
 from ..adapters.untidy.study import Study
 from ..adapters.untidy.variables import Factor, Number, least_level
 from ..averaging.fitting import observation_weights
-from ..averaging.general.space import TermPrior
 from ..averaging.shapes.average import ShapeProblem
 from ..averaging.shapes.chain import Pool
+from ..averaging.surrogate.space import TermPrior
 from ..core.checks import Array
 from ..families.interface import Family
 from ..model.arrangement import Arrangement

@@ -14,7 +14,7 @@ from scipy import special
 
 from ..averaging.predictions import concordance
 from ..core.checks import Array
-from ..families.binary import Bernoulli
+from ..families.classes.binary import Bernoulli
 from ..model.newton import minimise
 from ..model.problem import Problem, Targets
 from ..model.response import Response

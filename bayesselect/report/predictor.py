@@ -13,8 +13,8 @@ from typing import Self
 import numpy as np
 from scipy import special
 
-from ..adapters.frames import Table, as_frame
-from ..adapters.outcomes import read_exposure
+from ..adapters.tables.frames import Table, as_frame
+from ..adapters.tables.outcomes import read_exposure
 from ..adapters.untidy.gaps import learn_fillers
 from ..adapters.untidy.shapes import Readings, ShapeEncoder
 from ..adapters.untidy.variables import Number, Reading

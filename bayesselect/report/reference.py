@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from ..adapters.tables import table_reference
+from ..adapters.tables.encoder import table_reference
 from ..adapters.untidy.outcome import is_student
 from ..adapters.untidy.shapes import ShapeEncoder
 from ..adapters.untidy.study import Study

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from ..adapters.frames import Table
+from ..adapters.tables.frames import Table
 from ..averaging.bma import BayesianModelAveraging
 from ..averaging.classifier import BayesianModelAveragingClassifier
 from ..core.checks import Array

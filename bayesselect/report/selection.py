@@ -14,7 +14,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from ..adapters.estimators import feature_positions
+from ..adapters.tables.estimators import feature_positions
 from ..adapters.untidy.study import Roles, read_study
 from ..core.checks import check_table
 from ..core.diagnostics import muted

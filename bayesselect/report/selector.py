@@ -17,8 +17,8 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from ..adapters.estimators import as_response, as_table, per_row, record_features
-from ..adapters.frames import as_frame, as_series, is_frame
+from ..adapters.tables.estimators import as_response, as_table, per_row, record_features
+from ..adapters.tables.frames import as_frame, as_series, is_frame
 from ..adapters.untidy.study import Roles
 from ..core.checks import Array, Seed, Table, as_seed, check_count, check_table
 from ..core.diagnostics import Severity, warn

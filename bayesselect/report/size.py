@@ -12,8 +12,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..core.checks import Array
-from ..projection.scoring import NEGLIGIBLE_ELPD
-from ..projection.validation import Step
+from ..projection.validation.by_rows import Step
+from ..projection.validation.scoring import NEGLIGIBLE_ELPD
 
 # %% ../../nbs/report/05_size.ipynb #321bad9c
 _LEAST_PRICE = 0.25  # In elpd

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from ..importance.clusters import similarity
+from ..importance.conditional.clusters import similarity
 from .reference import Average
 
 # %% ../../nbs/report/09a_stand_ins.ipynb #c6033a52

@@ -16,7 +16,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from bayesselect.adapters.factors import (
+from bayesselect.adapters.tables.factors import (
     FEW_LEVELS,
     are_mostly_unique,
     check_not_numbers,

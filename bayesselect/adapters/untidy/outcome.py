@@ -13,9 +13,9 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from ..factors import check_not_numbers
-from ..outcomes import read_event, read_exposure
-from ..targets import target_response
+from ..tables.factors import check_not_numbers
+from ..tables.outcomes import read_event, read_exposure
+from ..tables.targets import target_response
 from .columns import Column
 from .strays import stray_values
 from .variables import numbers_with_gaps

@@ -15,8 +15,8 @@ from typing import Literal, Self
 import numpy as np
 from scipy import special
 
-from ..frames import Table, as_frame
-from ..tables import TableEncoder
+from ..tables.encoder import TableEncoder
+from ..tables.frames import Table, as_frame
 from .curves import Curve
 from .gaps import Filler
 from .variables import Factor, Number, Reading, Variable

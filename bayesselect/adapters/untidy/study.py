@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import rankdata
 
-from ..estimators import row_weights
+from ..tables.estimators import row_weights
 from .columns import Column, read_column, read_columns
 from .copies import original_rows
 from .gaps import learn_fillers

@@ -15,14 +15,14 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from ...adapters.estimators import record_features
-from ...adapters.frames import Table
+from ...adapters.tables.estimators import record_features
+from ...adapters.tables.frames import Table
+from ..enumeration.exact import enumerate_models
 from .grid import Grid, check_grid, read_prior
 from .models import LazyList, RidgeModels, ridge_space
 from .quadrature import RandomVariable
 from .ridge import log_normaliser
 from .scaler import check_standardised, numeric_columns, training_data
-from ..gaussian.enumeration import enumerate_models
 from ..priors import IMPOSSIBLE, log_model_prior
 from ...core.checks import Array, check_between, check_count, check_option
 from ...core.diagnostics import warn

@@ -13,9 +13,9 @@ from typing import NamedTuple, overload
 import numpy as np
 from scipy.special import logsumexp
 
+from ..enumeration.space import ModelSpace, RidgeScales
 from .grid import Grid
 from .ridge import log_normaliser, ridge_fit
-from ..gaussian.space import ModelSpace, RidgeScales
 from ...core.checks import Array
 
 # %% ../../../nbs/averaging/exhbma/05_models.ipynb #fdab93ff

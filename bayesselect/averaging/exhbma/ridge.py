@@ -13,8 +13,8 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from ...adapters.estimators import record_features
-from ...adapters.frames import Table
+from ...adapters.tables.estimators import record_features
+from ...adapters.tables.frames import Table
 from .scaler import check_standardised, numeric_columns, training_data
 from ...core.checks import Array, check_between
 

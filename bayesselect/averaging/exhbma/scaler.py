@@ -14,9 +14,9 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.exceptions import NotFittedError
 
-from ...adapters.estimators import as_table, default_names, per_row
-from ...adapters.frames import Table, as_frame, as_series, is_frame
-from ...adapters.tables import TableEncoder
+from ...adapters.tables.encoder import TableEncoder
+from ...adapters.tables.estimators import as_table, default_names, per_row
+from ...adapters.tables.frames import Table, as_frame, as_series, is_frame
 from ...core.checks import Array, as_numbers, check_option, listing
 
 # %% ../../../nbs/averaging/exhbma/02_scaler.ipynb #ada381cf

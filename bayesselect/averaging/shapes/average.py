@@ -11,8 +11,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..general.likelihood import build_likelihood, standard_columns
-from ..general.space import TermPrior
 from ..priors import MAX_SIZE
 from .chain import SCALES, Chain, Pool, Run, State
 from .flips import KEPT
@@ -27,6 +25,8 @@ from bayesselect.averaging.shapes.working import (
     with_best_base,
     with_first_shared,
 )
+from ..surrogate.likelihood import build_likelihood, standard_columns
+from ..surrogate.space import TermPrior
 from ...core.checks import Array
 from ...families.interface import Family
 from ...model.arrangement import Arrangement

@@ -13,10 +13,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
-from ..general.surrogate import Surrogate, hessian_among
-from ..general.updates import inner_kernel, new_solved
 from ..priors import EXACT_FIT
+from ..sampling.updates import inner_kernel, new_solved
 from .flips import KEPT, Terms, new_scratch, sweep
+from ..surrogate.quadratic import Surrogate, hessian_among
 from ...core.checks import Array
 
 # %% ../../../nbs/averaging/shapes/03_chain.ipynb #b7cc8425

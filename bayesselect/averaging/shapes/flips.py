@@ -10,8 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..general.surrogate import Surrogate
-from bayesselect.averaging.general.updates import (
+from bayesselect.averaging.sampling.updates import (
     Solved,
     add_parameter,
     drop_parameter,
@@ -20,6 +19,7 @@ from bayesselect.averaging.general.updates import (
     slot_of,
     try_parameter,
 )
+from ..surrogate.quadratic import Surrogate
 from ...core.checks import Array
 
 # %% ../../../nbs/averaging/shapes/02_flips.ipynb #eca39aa4

@@ -13,10 +13,10 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse, special
 
-from ..general.likelihood import Likelihood, StandardColumns
-from ..general.surrogate import hessian_among
 from .chain import Run
 from .working import Working
+from ..surrogate.likelihood import Likelihood, StandardColumns
+from ..surrogate.quadratic import hessian_among
 from ...core.checks import Array
 from ...model.design import Design
 from ...model.draws import Draws

@@ -13,9 +13,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..general.likelihood import Likelihood
-from ..general.surrogate import Surrogate, base_step, expand_around, stored_hessian
 from .dependence import Variances, Whitener, fit_variances
+from ..surrogate.likelihood import Likelihood
+from ..surrogate.quadratic import Surrogate, base_step, expand_around, stored_hessian
 from ...core.checks import Array
 from ...families.interface import Expansion
 from ...model.arrangement import Arrangement
