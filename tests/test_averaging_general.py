@@ -1,7 +1,6 @@
 """The general engine against integration by brute force, and against data simulated from its own prior."""
 
 import itertools
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -14,19 +13,18 @@ from bayesselect.averaging.posterior import SearchOptions
 from bayesselect.averaging.surrogate.engine import average_general
 from bayesselect.averaging.surrogate.space import SCALES, TermPrior, log_scale_prior
 from bayesselect.families.registry import FAMILIES
-from bayesselect.model.design import Term
 from test_support.simulated_outcomes import calibration
 from test_support.toys import design_of
 
 LOGIT_UNIT = np.pi / np.sqrt(3)
 
 
-def average(X, y, family="bernoulli", model_prior="beta-binomial", design=None, priors=None, **search):
-    design = design or design_of(pd.DataFrame(X))
+def average(X, y, family="bernoulli", model_prior="beta-binomial", **search):
+    design = design_of(pd.DataFrame(X))
     kind = FAMILIES[family]
     classes = list(range(int(y.max()) + 1)) if kind.has_classes else None
     response = table_response(np.asarray(y, float), pd.RangeIndex(len(y)), "y", classes)
-    priors = priors or [TermPrior(contrasts=True)] * len(design.terms)
+    priors = [TermPrior(contrasts=True)] * len(design.terms)
     options = SearchOptions(**{"n_jobs": 1} | search)
     return average_general(design, response, kind(kind.safe_link), priors, "normal", model_prior, options)
 
@@ -153,34 +151,6 @@ def test_the_first_level_and_the_first_class_do_not_matter():
     first = average(table, y, "categorical", precision=0.002)
     second = average(table.replace("a", "z"), 2 - y, "categorical", precision=0.002)
     assert_allclose(first.inclusion, second.inclusion, atol=0.005)
-
-
-def test_curves_interactions_and_group_effects_are_blocks_with_scales_of_their_own():
-    rng = np.random.default_rng(0)
-    a, b, c, d = rng.normal(size=(4, 400))
-    group = rng.integers(30, size=400)
-    blocks = {"a": a, "b": b, "c": c, "d": d}
-    blocks |= {f"{name}:curve": np.column_stack([x**2, np.abs(x)]) for name, x in list(blocks.items())}
-    blocks |= {"b:c": b * c, "a:d": a * d, "group": np.eye(30)[group]}
-    X = np.column_stack([np.ones(400), *blocks.values()])
-    widths = [np.reshape(block, (400, -1)).shape[1] for block in blocks.values()]
-    columns = np.split(np.arange(1, X.shape[1]), np.cumsum(widths)[:-1])
-    terms = [
-        Term(name, own, frozenset(name.split(":")), t) for t, (name, own) in enumerate(zip(blocks, columns))
-    ]
-    design = replace(design_of(pd.DataFrame({"a": a})), X=X, terms=tuple(terms))
-    pools = ["lines"] * 4 + ["curves"] * 4 + ["interactions"] * 2 + ["group"]
-    y = rng.poisson(np.exp(0.5 - 0.4 * a**2 + 0.4 * b * c + 0.5 * rng.normal(size=30)[group]))
-
-    found = average(
-        None, y, "poisson", design=design, priors=[TermPrior(pool) for pool in pools], precision=0.02
-    )
-    inclusion = dict(zip(blocks, found.inclusion))
-    assert min(inclusion[name] for name in ["a", "b", "c", "a:curve", "b:c", "group"]) > 0.99
-    assert max(inclusion[name] for name in ["b:curve", "c:curve", "d:curve", "a:d"]) < 0.5
-    included = found.models.draw(500, rng).included
-    for term, parents in enumerate(design.parents):
-        assert (included[:, [term]] <= included[:, list(parents)]).all()
 
 
 @pytest.mark.slow

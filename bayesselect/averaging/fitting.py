@@ -120,7 +120,7 @@ def inspect_features(encoder: TableEncoder, X: Array, response: Response) -> lis
         diagnostics.append(Diagnostic("exact_fit", Severity.UNRELIABLE, sentence, "Is y among them?"))
     return diagnostics
 
-# %% ../../nbs/averaging/04_fitting.ipynb #70f2ad3d
+# %% ../../nbs/averaging/04_fitting.ipynb #d2a7aa79
 def average_table(
     encoder: TableEncoder,
     X: Array,  # From `encoder.encode`
@@ -135,9 +135,7 @@ def average_table(
         prior = CoefficientPrior(priors.coefficients, data.n, data.n if priors.g is None else float(priors.g))
         return average_gaussian(data, encoder.column_names, prior, priors.models, search)
     terms = [
-        TermPrior(None, kept=True, contrasts=levels is not None)
-        if feature in priors.kept
-        else TermPrior(contrasts=levels is not None)
+        TermPrior(kept=feature in priors.kept, contrasts=levels is not None)
         for feature, levels in enumerate(encoder.levels)
     ]
     diagnostics = inspect_features(encoder, X, response)

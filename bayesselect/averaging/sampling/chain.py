@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MAX_LOG_ODDS', 'Moves', 'Tally', 'new_tally', 'run_chains']
 
-# %% ../../../nbs/averaging/sampling/02_chain.ipynb #b5697e8a
+# %% ../../../nbs/averaging/sampling/02_chain.ipynb #6a23d254
 from typing import NamedTuple
 
 import numpy as np
@@ -32,17 +32,15 @@ from bayesselect.averaging.sampling.updates import (
 from ..surrogate.quadratic import Surrogate
 from ..surrogate.space import Space, StateTable
 from ...core.checks import Array
-from ...core.compiled import Lists, kernel
+from ...core.compiled import Lists, as_lists, kernel
 
-# %% ../../../nbs/averaging/sampling/02_chain.ipynb #b2ec5151
+# %% ../../../nbs/averaging/sampling/02_chain.ipynb #cfb4e9ff
 class Moves(NamedTuple):
     "What a chain may try."
 
-    schedule: (
-        Array  # Free terms to pick from, in rising order. One that is listed more often is tried more often
-    )
+    schedule: Array  # Free terms to pick from, in rising order. One listed twice is tried twice as often
     partners: Lists  # Each term's close correlates
-    jumps: Lists  # Sets of terms to flip together
+    jumps: Lists = as_lists([])  # Sets of terms to flip together
     turnover: float = 0.0  # The share of steps that add a random term or drop one of the model's
 
 
@@ -55,7 +53,7 @@ class Tally(NamedTuple):
 
 MAX_LOG_ODDS = 700.0  # The exponential overflows soon after
 
-# %% ../../../nbs/averaging/sampling/02_chain.ipynb #1a9ee6d9
+# %% ../../../nbs/averaging/sampling/02_chain.ipynb #e2e83599
 @inline_kernel
 def _flipped_evidence(
     space: Space, surrogate: Surrogate, current: Current, solved: Solved, term: int
@@ -142,15 +140,14 @@ def _flip_and_rescale(
     current: Current,
     solved: Solved,
     terms: Array,
-    pool: int,
     scale: int,
     uniform: float,
 ) -> None:
     before = log_prior(space, current) + solved_evidence(space, surrogate, solved)
-    previous = current.scales[pool]
+    previous = current.scale[0]
     for term in terms:
         mark(space, current, term)
-    current.scales[pool] = scale
+    current.scale[0] = scale
     prior = log_prior(space, current)
     if prior > IMPOSSIBLE:
         solve_afresh(space, surrogate, current, solved)
@@ -158,11 +155,11 @@ def _flip_and_rescale(
             return
     for term in terms:
         mark(space, current, term)
-    current.scales[pool] = previous
+    current.scale[0] = previous
     solve_afresh(space, surrogate, current, solved)
 
-# %% ../../../nbs/averaging/sampling/02_chain.ipynb #1c0f9427
-_JUMP_SHARE = 0.03  # These steps go to the scales if there are no jumps
+# %% ../../../nbs/averaging/sampling/02_chain.ipynb #05259bd2
+_JUMP_SHARE = 0.03  # These steps go to the scale if there are no jumps
 _SCALE_SHARE = 0.02
 _PAIR_SHARE = 0.15
 _SMALL_MODEL = 10
@@ -206,17 +203,14 @@ def _make_steps(
         if kind < _JUMP_SHARE and jumps > 0:
             jump, choice = _pick(choice, jumps)
             terms = moves.jumps.items[moves.jumps.starts[jump] : moves.jumps.starts[jump + 1]]
-            which, choice = _pick(choice, len(terms))
-            pool = space.pools[terms[which]]
-            scale = current.scales[pool] if choice < 0.25 else _pick((choice - 0.25) / 0.75, points)[0]
-            _flip_and_rescale(space, surrogate, current, solved, terms, pool, scale, accept)
+            scale = current.scale[0] if choice < 0.25 else _pick((choice - 0.25) / 0.75, points)[0]
+            _flip_and_rescale(space, surrogate, current, solved, terms, scale, accept)
         elif kind < _JUMP_SHARE + _SCALE_SHARE or len(moves.schedule) == 0:
-            pool, choice = _pick(choice, len(current.scales))
             shift, choice = _pick(choice, len(_SHIFTS))
-            scale = current.scales[pool] + _SHIFTS[shift]
+            scale = current.scale[0] + _SHIFTS[shift]
             if choice * solved.size[0] < _SMALL_MODEL:
-                scale = scale if 0 <= scale < points else current.scales[pool]
-                _flip_and_rescale(space, surrogate, current, solved, moves.schedule[:0], pool, scale, accept)
+                scale = scale if 0 <= scale < points else current.scale[0]
+                _flip_and_rescale(space, surrogate, current, solved, moves.schedule[:0], scale, accept)
         else:
             turn, choice = _pick(choice, len(moves.schedule))
             term = moves.schedule[turn]
@@ -276,13 +270,12 @@ def _run(
                 )
             for term in range(len(current.holds)):
                 saved.holds[row, term] = current.holds[term]
-            for pool in range(len(current.scales)):
-                saved.scales[row, pool] = current.scales[pool]
+            saved.scales[row] = current.scale[0]
 
-# %% ../../../nbs/averaging/sampling/02_chain.ipynb #5b21d261
+# %% ../../../nbs/averaging/sampling/02_chain.ipynb #0f4c37ad
 def new_tally(chains: int, space: Space) -> Tally:
     "A tally of no steps."
-    return Tally(*np.zeros((2, chains, len(space.pools))))
+    return Tally(*np.zeros((2, chains, len(space.free))))
 
 
 def run_chains(
@@ -297,9 +290,7 @@ def run_chains(
 ) -> StateTable:
     "Run each chain, and return the saved states, one chain after another."
     count = len(starts.holds) * saves
-    saved = StateTable(
-        np.empty((count, len(space.pools)), bool), np.empty((count, starts.scales.shape[1]), np.int64)
-    )
+    saved = StateTable(np.empty((count, len(space.free)), bool), np.empty(count, np.int64))
     _run(
         space,
         surrogate,

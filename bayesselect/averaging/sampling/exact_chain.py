@@ -27,7 +27,7 @@ from bayesselect.averaging.surrogate.reweighting import (
 from ..surrogate.space import State, StateTable, as_table
 from ...core.parallel import show_share
 
-# %% ../../../nbs/averaging/sampling/05_exact_chain.ipynb #c8f28f76
+# %% ../../../nbs/averaging/sampling/05_exact_chain.ipynb #d93a89e5
 _CHAINS = 4 * GROUPS
 _STEPS_PER_REFIT = 3  # The steps of a proposal may cost as much as this many refits
 _ACCEPTANCE = 0.45
@@ -62,9 +62,8 @@ class _ExactChains:
         with np.errstate(invalid="ignore"):
             accepted = np.log(self.rng.random(_CHAINS)) < log_ratios - self.log_ratios
         self.log_ratios[accepted] = log_ratios[accepted]
-        self.table = StateTable(
-            *(np.where(accepted[:, None], new, old) for new, old in zip(proposal, self.table))
-        )
+        holds = np.where(accepted[:, None], proposal.holds, self.table.holds)
+        self.table = StateTable(holds, np.where(accepted, proposal.scales, self.table.scales))
         return float(accepted.mean())
 
     def tune(self) -> None:

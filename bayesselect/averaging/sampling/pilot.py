@@ -25,7 +25,7 @@ from ...core.checks import Array
 from ...core.compiled import Lists, as_lists
 from ...core.parallel import spread
 
-# %% ../../../nbs/averaging/sampling/04_pilot.ipynb #9b8daf82
+# %% ../../../nbs/averaging/sampling/04_pilot.ipynb #c01bec15
 class Stretch(NamedTuple):
     "What the chains did in one run."
 
@@ -69,24 +69,24 @@ class Chains:
     def step_cost(self) -> float:
         "About how many nanoseconds a step takes."
         per_entry = 1 if len(self.surrogate.hessian) else 0.2 * self.problem.likelihood.rows
-        width = self.problem.space.starts[-1] / max(1, len(self.problem.parents))
+        width = self.problem.space.starts[-1] / max(1, len(self.problem.space.free))
         return 100 + width * (self.size + 1) * (self.size + 3 * per_entry)
 
     def run(self, saves: int, spacing: int, rng: np.random.Generator, n_jobs: int | None) -> Stretch:
         "Run each chain, saving a state after every `spacing` steps."
-        starts = [StateTable(holds[None], scales[None]) for holds, scales in zip(*self.states)]
+        starts = [StateTable(holds[None], scale[None]) for holds, scale in zip(*self.states)]
         work = partial(_run_one, self.problem.space, self.surrogate, self.moves, saves, spacing)
         workers = n_jobs if GROUPS * saves * spacing * self.step_cost > WORTH_THREADS else 1
         tallies, tables = zip(*spread(work, zip(starts, rng.spawn(GROUPS)), workers, prefer="threads"))
-        return Stretch(Tally(*map(np.vstack, zip(*tallies))), StateTable(*map(np.vstack, zip(*tables))))
+        return Stretch(Tally(*map(np.vstack, zip(*tallies))), StateTable(*map(np.concatenate, zip(*tables))))
 
-# %% ../../../nbs/averaging/sampling/04_pilot.ipynb #1b177e98
+# %% ../../../nbs/averaging/sampling/04_pilot.ipynb #7b9b01a5
 _STAND_IN = 0.7  # Less correlated terms change places easily enough one at a time
 
 
 def _partners(problem: Problem, correlates: Correlates) -> Lists:
-    owner = np.repeat(np.arange(len(problem.parents)), problem.columns.widths)
-    partners: list[list[int]] = [[] for _ in problem.parents]
+    owner = problem.owner
+    partners: list[list[int]] = [[] for _ in problem.space.free]
     close = np.abs(correlates.correlation) > _STAND_IN
     for first, second in zip(
         owner[correlates.first[close]].tolist(), owner[correlates.second[close]].tolist()
@@ -146,7 +146,7 @@ def _distance(surrogate: Surrogate, old: Point, new: Point) -> float:
     change = (new.coefs - old.coefs).T @ surrogate.columns
     return float(np.einsum("ar,abr,br->", change, surrogate.curvature, change) / 2)
 
-# %% ../../../nbs/averaging/sampling/04_pilot.ipynb #bf140704
+# %% ../../../nbs/averaging/sampling/04_pilot.ipynb #a6041aa3
 _MOST_ROUNDS = 8
 _SAVES = 3
 _SWEEPS = 2  # Before each save
@@ -167,7 +167,7 @@ def first_chains(problem: Problem, point: Point, rng: np.random.Generator) -> Ch
     residual = np.vstack([likelihood.weighted(score, 1) for score in local.score[: likelihood.predictors]])
     correlates = close_correlates(problem.columns.values)
     turnover = _TURNOVER if len(problem.free) > _MANY_TERMS else 0.0
-    moves = Moves(np.array(problem.free, np.int64), _partners(problem, correlates), as_lists([]), turnover)
+    moves = Moves(np.array(problem.free, np.int64), _partners(problem, correlates), turnover=turnover)
     return Chains(problem, surrogate, moves, dispersed_starts(problem, surrogate, residual, correlates, rng))
 
 

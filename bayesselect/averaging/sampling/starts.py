@@ -20,20 +20,19 @@ from ..surrogate.space import State, StateTable, as_table, smallest_state
 from ...core.checks import Array
 from ...core.compiled import as_lists
 
-# %% ../../../nbs/averaging/sampling/03_starts.ipynb #57e61031
+# %% ../../../nbs/averaging/sampling/03_starts.ipynb #cbb7eb8a
 _LARGE_MODEL = 100  # Columns
 
 
 def _filled(problem: Problem, ranked: Iterable[int], most: int) -> tuple[int, ...]:
-    "The kept terms, and as many of `ranked`, each with its parents, as fit in `most` more columns."
+    "The kept terms, and as many of `ranked` as fit in `most` more columns."
     widths = problem.columns.widths
     terms = set(smallest_state(problem.space).terms)
     room = min(most, problem.space.room // problem.likelihood.predictors - int(widths[list(terms)].sum()))
     for term in ranked:
-        new = list({term, *problem.parents[term]} - terms)
-        if widths[new].sum() <= room:
-            room -= int(widths[new].sum())
-            terms.update(new)
+        if term not in terms and widths[term] <= room:
+            room -= int(widths[term])
+            terms.add(term)
         if room == 0:
             break
     return tuple(sorted(terms))
@@ -41,34 +40,29 @@ def _filled(problem: Problem, ranked: Iterable[int], most: int) -> tuple[int, ..
 
 def _at_best_scale(problem: Problem, surrogate: Surrogate, terms: tuple[int, ...]) -> State:
     space = problem.space
-    smallest = np.isfinite(space.log_scale_prior).argmax(axis=1)
-    states = [
-        State(terms, tuple(np.maximum(smallest, point).tolist())) for point in range(len(space.precisions))
-    ]
+    states = [State(terms, scale) for scale in range(len(space.precisions))]
     return states[score_states(space, surrogate, as_table(states, space)).log_posterior.argmax()]
 
-# %% ../../../nbs/averaging/sampling/03_starts.ipynb #d97d66a3
+# %% ../../../nbs/averaging/sampling/03_starts.ipynb #e76d817d
 _SHEDDING_SWEEPS = 30
-
-
 _LARGE_SCALE = 16.0
 
 
 def _shed(problem: Problem, surrogate: Surrogate, terms: tuple[int, ...], rng: np.random.Generator) -> State:
-    "What is left of a model when its needless terms have gone, with the scales held large meanwhile."
+    "What is left of a model when its needless terms have gone, with the scale held large meanwhile."
     space = problem.space
     point = int(np.abs(np.log(space.precisions * _LARGE_SCALE**2)).argmin())
     held = np.full_like(space.log_scale_prior, -np.inf)
-    held[:, point] = 0
-    state = State(terms, (point,) * len(held))
+    held[point] = 0
+    state = State(terms, point)
     own = np.array([term for term in terms if space.free[term]], np.int64)
-    moves = Moves(own, as_lists([()] * len(space.free)), as_lists([]))
+    moves = Moves(own, as_lists([()] * len(space.free)))
     steps = _SHEDDING_SWEEPS * len(own)
     frozen = space._replace(log_scale_prior=held)
     end = run_chains(frozen, surrogate, moves, as_table([state], space), 1, steps, rng, new_tally(1, space))
     return _at_best_scale(problem, surrogate, end.states()[0].terms)
 
-# %% ../../../nbs/averaging/sampling/03_starts.ipynb #74317497
+# %% ../../../nbs/averaging/sampling/03_starts.ipynb #e6ff1368
 def dispersed_starts(
     problem: Problem,
     surrogate: Surrogate,
@@ -78,7 +72,7 @@ def dispersed_starts(
 ) -> StateTable:
     "A state for each chain."
     columns = problem.columns.values
-    owner = np.repeat(np.arange(len(problem.parents)), problem.columns.widths)
+    owner = problem.owner
     most = min(_LARGE_MODEL, problem.likelihood.rows // 2)
     ranked = np.arange(len(columns)) if len(columns) <= most else joint_ranking(columns, residual)
     rankings: list[list[int]] = [

@@ -18,7 +18,7 @@ from ..surrogate.space import Space, StateTable
 from ...core.checks import Array
 from ...core.compiled import kernel
 
-# %% ../../../nbs/averaging/sampling/01_updates.ipynb #6620c008
+# %% ../../../nbs/averaging/sampling/01_updates.ipynb #3bbca2fc
 inner_kernel = kernel(fastmath={"reassoc", "contract"}, error_model="numpy", _nrt=False)
 inline_kernel = kernel(fastmath={"reassoc", "contract"}, error_model="numpy", _nrt=False, forceinline=True)
 
@@ -42,11 +42,8 @@ class Current(NamedTuple):
     "A state, with the counts that its prior depends on."
 
     holds: Array
-    scales: Array
-    missing_parents: Array  # Of each term
-    included: Array  # The free terms of each pool that are in
-    eligible: Array  # Those that have all their parents
-    orphans: Array  # Terms that are in without a parent
+    scale: Array
+    included: Array  # How many free terms are in
     parameters: Array
 
 
@@ -68,16 +65,10 @@ def new_solved(capacity: int) -> Solved:
 
 def new_current(space: Space) -> Current:
     "The state with no terms at all."
-    terms = len(space.pools)
-    pools = len(space.log_scale_prior)
-    missing = np.bincount(space.children.items, minlength=terms)
     return Current(
-        holds=np.zeros(terms, bool),
-        scales=np.zeros(pools, np.int64),
-        missing_parents=missing,
-        included=np.zeros(pools, np.int64),
-        eligible=np.bincount(space.pools[space.free & (missing == 0)], minlength=pools),
-        orphans=np.zeros(1, np.int64),
+        holds=np.zeros(len(space.free), bool),
+        scale=np.zeros(1, np.int64),
+        included=np.zeros(1, np.int64),
         parameters=np.zeros(1, np.int64),
     )
 
@@ -190,7 +181,7 @@ def log_evidence(
         return fit - space.bic_penalty * size
     return fit - surrogate.determinant_weight * log_determinant
 
-# %% ../../../nbs/averaging/sampling/01_updates.ipynb #5ea62dd7
+# %% ../../../nbs/averaging/sampling/01_updates.ipynb #97661e46
 @inline_kernel
 def mark(space: Space, current: Current, term: int) -> None:
     "Flip a term in the state and its counts, but not in the fit."
@@ -198,39 +189,22 @@ def mark(space: Space, current: Current, term: int) -> None:
     current.holds[term] = change > 0
     current.parameters[0] += change * (space.starts[term + 1] - space.starts[term])
     if space.free[term]:
-        current.included[space.pools[term]] += change
-    if current.missing_parents[term] > 0:
-        current.orphans[0] += change
-    for child in space.children.items[space.children.starts[term] : space.children.starts[term + 1]]:
-        was_eligible = current.missing_parents[child] == 0
-        current.missing_parents[child] -= change
-        if was_eligible or current.missing_parents[child] == 0:
-            current.eligible[space.pools[child]] += change * space.free[child]
-            current.orphans[0] -= change * current.holds[child]
+        current.included[0] += change
 
 
 @inline_kernel
 def log_prior(space: Space, current: Current) -> float:
     "The log prior probability of the state."
-    if current.orphans[0] > 0 or current.parameters[0] > space.room:
+    if current.parameters[0] > space.room:
         return IMPOSSIBLE
-    total = 0.0
-    for pool in range(len(current.scales)):
-        inside = current.included[pool]
-        outside = current.eligible[pool] - inside
-        if np.isnan(space.chance):
-            factorials = space.log_factorials
-            total += factorials[inside] + factorials[outside] - factorials[inside + outside + 1]
-        else:
-            total += inside * np.log(space.chance) + outside * np.log1p(-space.chance)
-        total += space.log_scale_prior[pool, current.scales[pool]]
+    total = space.log_size_prior[current.included[0]] + space.log_scale_prior[current.scale[0]]
     return max(total, IMPOSSIBLE)
 
 
 @inline_kernel
 def precision_of(space: Space, current: Current, term: int) -> float:
     "The prior precision of a term's parameters."
-    return space.precisions[current.scales[space.pools[term]]]
+    return space.precisions[current.scale[0] if space.free[term] else -1]
 
 
 @inline_kernel
@@ -263,13 +237,12 @@ def solved_evidence(space: Space, surrogate: Surrogate, solved: Solved) -> float
 
 
 @inner_kernel
-def go_to(space: Space, current: Current, holds: Array, scales: Array) -> None:
+def go_to(space: Space, current: Current, holds: Array, scale: int) -> None:
     "Make a state the current one."
     for term in range(len(holds)):
         if holds[term] != current.holds[term]:
             mark(space, current, term)
-    for pool in range(len(scales)):
-        current.scales[pool] = scales[pool]
+    current.scale[0] = scale
 
 # %% ../../../nbs/averaging/sampling/01_updates.ipynb #8f766d58
 class Scores(NamedTuple):

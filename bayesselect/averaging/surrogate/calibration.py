@@ -15,7 +15,7 @@ from .quadratic import Surrogate
 from .space import State, as_table
 from ...core.checks import Array
 
-# %% ../../../nbs/averaging/surrogate/07_calibration.ipynb #9841ce9e
+# %% ../../../nbs/averaging/surrogate/07_calibration.ipynb #10482849
 _PROBED = 200
 _PROBES = 4
 
@@ -29,8 +29,8 @@ def _probes(states: list[State], inclusion: Array, problem: Problem) -> list[Sta
     for number, term in enumerate(terms):
         state = states[(number * len(states) // _PROBES + number // _PROBES) % len(states)]
         larger = sorted({*state.terms, term})
-        if widths[larger].sum() <= problem.space.room and set(problem.parents[term]) <= set(larger):
-            probes.append(State(tuple(larger), state.scales))
+        if widths[larger].sum() <= problem.space.room:
+            probes.append(State(tuple(larger), state.scale))
     return probes
 
 # %% ../../../nbs/averaging/surrogate/07_calibration.ipynb #a9add4a6

@@ -33,22 +33,18 @@ def merged(weighed: Weighed) -> Weighed:
     states = sorted(state for state in totals if totals[state] > 0)
     return replace(weighed, states=states, weights=np.array([totals[state] for state in states]))
 
-# %% ../../../nbs/averaging/surrogate/10_corrections.ipynb #d4c1b93b
+# %% ../../../nbs/averaging/surrogate/10_corrections.ipynb #c922f1cc
 _STATES_TRIED = 8
 
 
-def _log_weights(refitter: Refitter, surrogate: Surrogate, table: StateTable, pools: Array) -> Array:
-    "Each state's log posterior, summed over the scale of one of its pools."
+def _log_weights(refitter: Refitter, surrogate: Surrogate, holds: Array) -> Array:
+    "Each model's log posterior, summed over the scale."
     space = refitter.problem.space
     points = len(space.precisions)
-    holds, scales = (np.repeat(part, points, axis=0) for part in table)
-    scales[np.arange(len(scales)), np.repeat(pools, points)] = np.tile(np.arange(points), len(pools))
-    by_scale = score_states(space, surrogate, StateTable(holds, scales)).log_posterior.reshape(-1, points)
-    scales = table.scales.copy()
-    scales[np.arange(len(scales)), pools] = by_scale.argmax(axis=1)
-    return special.logsumexp(by_scale, axis=1) + refitter.log_ratios(
-        StateTable(table.holds, scales), surrogate
-    )
+    every = StateTable(np.repeat(holds, points, axis=0), np.tile(np.arange(points), len(holds)))
+    by_scale = score_states(space, surrogate, every).log_posterior.reshape(-1, points)
+    at_best_scale = StateTable(holds, by_scale.argmax(axis=1))
+    return special.logsumexp(by_scale, axis=1) + refitter.log_ratios(at_best_scale, surrogate)
 
 
 def with_sure_terms(
@@ -63,16 +59,10 @@ def with_sure_terms(
     if len(sure) == 0:
         return weighed
     tried = [weighed.states[position] for position in systematic(weighed.weights, _STATES_TRIED, rng)]
-    table = as_table(tried * len(sure), space)
-    terms = np.repeat(sure, _STATES_TRIED)
-    without = table.holds.copy()
-    for row, term in zip(without, terms):
-        row[[term, *space.children.items[space.children.starts[term] : space.children.starts[term + 1]]]] = (
-            False
-        )
-    pools = space.pools[terms]
-    change = _log_weights(refitter, surrogate, StateTable(without, table.scales), pools)
-    change -= _log_weights(refitter, surrogate, table, pools)
+    holds = as_table(tried * len(sure), space).holds
+    without = holds.copy()
+    without[np.arange(len(holds)), np.repeat(sure, _STATES_TRIED)] = False
+    change = _log_weights(refitter, surrogate, without) - _log_weights(refitter, surrogate, holds)
     log_odds = weighed.log_odds.copy()
     log_odds[sure] = np.log(_STATES_TRIED) - special.logsumexp(change.reshape(len(sure), -1), axis=1)
     return replace(weighed, log_odds=log_odds)

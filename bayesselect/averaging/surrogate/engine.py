@@ -5,14 +5,14 @@
 # %% auto #0
 __all__ = ['choose_method', 'average_general']
 
-# %% ../../../nbs/averaging/surrogate/12_engine.ipynb #8316d60d
+# %% ../../../nbs/averaging/surrogate/12_engine.ipynb #6a676ca3
 from collections.abc import Sequence
 
 import numpy as np
 from scipy import special
 
 from ..posterior import Posterior, Roles, SearchOptions
-from ..priors import log_model_prior, log_prior_odds
+from ..priors import log_prior_odds
 from ..sampling.pilot import run_pilot
 from ..sampling.runs import sample_states
 from .corrections import correct_laplace, merged, with_sure_terms
@@ -20,7 +20,7 @@ from .enumeration import count_states, enumerate_states
 from .laplace import Refitter
 from .problem import Problem, pose
 from .results import general_models, modes_of, moments
-from .space import TermPrior
+from .space import Space, TermPrior
 from ...core.checks import Array
 from ...core.diagnostics import Diagnostic, Severity
 from ...core.parallel import interruptible, share_bar
@@ -50,20 +50,12 @@ def choose_method(problem: Problem, method: str) -> str:
         return "enumerate" if states <= _PREFERRED_STATES else "sample"
     return method
 
-# %% ../../../nbs/averaging/surrogate/12_engine.ipynb #1031e5dc
-def _log_prior_odds(problem: Problem, model_prior: str | float) -> Array:
-    space = problem.space
-    odds = np.zeros(len(space.free))
-    for pool in np.unique(space.pools[space.free]):
-        members = space.free & (space.pools == pool)
-        room = space.room - np.diff(space.starts)[~space.free].sum()
-        most = int((np.cumsum(np.sort(np.diff(space.starts)[members])) <= room).sum())
-        odds[members] = log_prior_odds(log_model_prior(model_prior, int(members.sum())), most)
-    own = np.where(space.free, special.expit(odds), 1)
-    for term, parents in enumerate(problem.parents):
-        if parents and space.free[term]:
-            odds[term] = special.logit(own[term] * own[parents].prod())
-    return odds
+# %% ../../../nbs/averaging/surrogate/12_engine.ipynb #0f8c2e0c
+def _log_prior_odds(space: Space) -> float:
+    parameters = np.diff(space.starts)
+    room = space.room - parameters[~space.free].sum()
+    most = int((np.cumsum(np.sort(parameters[space.free])) <= room).sum())
+    return log_prior_odds(space.log_size_prior, most)
 
 
 def _check_precision(error: Array, precision: float) -> list[Diagnostic]:
@@ -73,7 +65,7 @@ def _check_precision(error: Array, precision: float) -> list[Diagnostic]:
     remedy = "See feature_posteriors_se_. A smaller precision raises the budget."
     return [Diagnostic("sampling_budget", Severity.WARNING, sentence, remedy)]
 
-# %% ../../../nbs/averaging/surrogate/12_engine.ipynb #70c72675
+# %% ../../../nbs/averaging/surrogate/12_engine.ipynb #9d93d166
 def average_general(
     design: Design,  # With an intercept
     response: Response,
@@ -106,7 +98,7 @@ def average_general(
     return Posterior(
         inclusion=roles.by_feature(special.expit(result.log_odds[free]), kept=1.0),
         inclusion_se=roles.by_feature(result.error[free], kept=0.0),
-        log_bf=roles.by_feature((result.log_odds - _log_prior_odds(problem, model_prior))[free], kept=np.nan),
+        log_bf=roles.by_feature(result.log_odds[free] - _log_prior_odds(problem.space), kept=np.nan),
         intercept=mean[:, 0] if family.predictor_per_class else float(mean[0, 0]),
         coef_mean=mean[predictors, 1:],
         coef_sd=sd[predictors, 1:],

@@ -5,8 +5,7 @@
 # %% auto #0
 __all__ = ['count_states', 'enumerate_states']
 
-# %% ../../../nbs/averaging/surrogate/08_enumeration.ipynb #41c48926
-import itertools
+# %% ../../../nbs/averaging/surrogate/08_enumeration.ipynb #7c812ccd
 from dataclasses import replace
 
 import numpy as np
@@ -36,13 +35,12 @@ from .space import Space, StateTable
 from ...core.checks import Array
 from ...core.parallel import show_share
 
-# %% ../../../nbs/averaging/surrogate/08_enumeration.ipynb #12421309
+# %% ../../../nbs/averaging/surrogate/08_enumeration.ipynb #6c545ac4
 def count_states(space: Space) -> float:
     "How many states enumeration would visit."
-    scales = np.isfinite(space.log_scale_prior).sum(axis=1).astype(float).prod()
-    return float(scales * 2.0 ** min(int(space.free.sum()), 500))
+    return len(space.precisions) * 2.0 ** min(int(space.free.sum()), 500)
 
-# %% ../../../nbs/averaging/surrogate/08_enumeration.ipynb #94555129
+# %% ../../../nbs/averaging/surrogate/08_enumeration.ipynb #f00d69fa
 _REFRESH = 256  # Updates between fresh solutions
 
 
@@ -52,19 +50,18 @@ def _score_models(
     surrogate: Surrogate,
     current: Current,
     solved: Solved,
-    start: StateTable,
     free: Array,
     scores: Array,
 ) -> None:
-    "Fill in the log posterior of each model at one set of scales. Bit i of a model's position is free term i."
-    go_to(space, current, start.holds[0], start.scales[0])
+    "Fill in the log posterior of each model at the current scale. Bit i of a model's position is free term i."
     for step in range(len(scores)):
         if step > 0:
             bit = 0
             while not step >> bit & 1:
                 bit += 1
             mark(space, current, free[bit])
-            follow(space, surrogate, current, solved, free[bit]) if step % _REFRESH else None
+            if step % _REFRESH:
+                follow(space, surrogate, current, solved, free[bit])
         if step % _REFRESH == 0:
             solve_afresh(space, surrogate, current, solved)
         scores[step ^ (step >> 1)] = log_prior(space, current) + solved_evidence(space, surrogate, solved)
@@ -76,15 +73,14 @@ class _Listing:
     def __init__(self, space: Space, surrogate: Surrogate, bar: tqdm) -> None:
         self.space = space
         self.free = np.flatnonzero(space.free)
-        allowed = [np.flatnonzero(np.isfinite(row)) for row in space.log_scale_prior]
-        self.scales = np.array(list(itertools.product(*allowed)), np.int64)
-        scores = np.empty((len(self.scales), 2 ** len(self.free)))
+        points = len(space.precisions)
+        scores = np.empty((points, 2 ** len(self.free)))
         current = new_current(space)
         solved = new_solved(space.starts[-1])
-        for row, scales in enumerate(self.scales):
-            start = StateTable(~space.free[None], scales[None])
-            _score_models(space, surrogate, current, solved, start, self.free, scores[row])
-            show_share(bar, row / len(self.scales) / 2)
+        for scale in range(points):
+            go_to(space, current, ~space.free, scale)
+            _score_models(space, surrogate, current, solved, self.free, scores[scale])
+            show_share(bar, scale / points / 2)
         self.possible = np.flatnonzero(scores.ravel() > IMPOSSIBLE / 2)
         self.log_weights = scores - special.logsumexp(scores)
         self.weights = np.exp(self.log_weights)
@@ -101,7 +97,7 @@ class _Listing:
         scales, models = np.divmod(positions, self.weights.shape[1])
         holds = np.ones((len(positions), len(self.space.free)), bool)
         holds[:, self.free] = models[:, None] >> np.arange(len(self.free)) & 1
-        return StateTable(holds, self.scales[scales])
+        return StateTable(holds, scales)
 
     def represent(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
         "The positions of about `count` states, and the weight that each stands for in each group."

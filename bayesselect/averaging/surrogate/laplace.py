@@ -105,7 +105,7 @@ class Penalised:
             hessian[:, slots[b], slots[a]] = block.mT
         return likelihood.total(local.loss), gradient @ mixing, mixing.T @ hessian @ mixing
 
-# %% ../../../nbs/averaging/surrogate/05_laplace.ipynb #dd746403
+# %% ../../../nbs/averaging/surrogate/05_laplace.ipynb #39a9cd6b
 class Batch(NamedTuple):
     "States of about one size, padded to the same number of parameters."
 
@@ -123,8 +123,8 @@ def batch_of(problem: Problem, surrogate: Surrogate, table: StateTable) -> Batch
     "States, ready to be fitted."
     space = problem.space
     scores = score_states(space, surrogate, table)
-    pools = space.pools[np.searchsorted(space.starts, scores.parameters, side="right") - 1]
-    precision = space.precisions[np.take_along_axis(table.scales, pools, axis=1)]
+    is_free = np.repeat(space.free, np.diff(space.starts))[scores.parameters]
+    precision = space.precisions[np.where(is_free, table.scales[:, None], -1)]
     precision[scores.parameters < 0] = 1
     base_precision = np.tile(problem.likelihood.base_precision, (len(precision), 1))
     base = surrogate.base + np.vecmat(scores.coefs, surrogate.base_slopes[scores.parameters])

@@ -5,13 +5,13 @@
 # %% auto #0
 __all__ = ['Problem', 'pose']
 
-# %% ../../../nbs/averaging/surrogate/04_problem.ipynb #12749bc3
+# %% ../../../nbs/averaging/surrogate/04_problem.ipynb #4de9b5f9
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from ..priors import MAX_SIZE, term_chance
+from ..priors import MAX_SIZE
 from bayesselect.averaging.surrogate.likelihood import (
     Likelihood,
     StandardColumns,
@@ -20,17 +20,17 @@ from bayesselect.averaging.surrogate.likelihood import (
 )
 from .quadratic import Surrogate, gaussian_surrogate
 from .space import SCALES, SCALES_OF_NOISE, Space, TermPrior, build_space
+from ...core.checks import Array
 from ...families.interface import Family
 from ...model.design import Design
 from ...model.response import Response
 
-# %% ../../../nbs/averaging/surrogate/04_problem.ipynb #7a9aa8fe
+# %% ../../../nbs/averaging/surrogate/04_problem.ipynb #ac3bf1db
 @dataclass(frozen=True, eq=False)
 class Problem:
     "What the general engine averages over."
 
     columns: StandardColumns
-    parents: list[list[int]]
     space: Space
     likelihood: Likelihood
     exact: Surrogate | None  # The evidence in closed form, where the family has one
@@ -39,10 +39,14 @@ class Problem:
     def free(self) -> list[int]:
         return np.flatnonzero(self.space.free).tolist()
 
-# %% ../../../nbs/averaging/surrogate/04_problem.ipynb #897da7b3
-def _room(columns: StandardColumns, priors: Sequence[TermPrior], rows: int) -> int:
+    @property
+    def owner(self) -> Array:
+        "The term of each column."
+        return np.repeat(np.arange(len(self.space.free)), self.columns.widths)
+
+# %% ../../../nbs/averaging/surrogate/04_problem.ipynb #b2c8a350
+def _room(columns: StandardColumns, is_kept: Array, rows: int) -> int:
     "The most columns that a model may hold."
-    is_kept = np.array([prior.kept for prior in priors], bool)
     needed = int(columns.widths[is_kept].sum() + columns.widths[~is_kept].max(initial=0))
     if needed > MAX_SIZE:
         raise ValueError(
@@ -52,12 +56,7 @@ def _room(columns: StandardColumns, priors: Sequence[TermPrior], rows: int) -> i
     crowding = max(np.log(max(len(columns.values), 1) / rows), 1)
     return min(len(columns.values), max(needed, min(int((rows - 2) / crowding), MAX_SIZE)))
 
-
-def _keeping_parents(priors: Sequence[TermPrior], design: Design) -> list[TermPrior]:
-    needed = {parent for prior, parents in zip(priors, design.parents) if prior.kept for parent in parents}
-    return [replace(prior, kept=True) if term in needed else prior for term, prior in enumerate(priors)]
-
-# %% ../../../nbs/averaging/surrogate/04_problem.ipynb #c6f8db36
+# %% ../../../nbs/averaging/surrogate/04_problem.ipynb #884abfd2
 def pose(
     design: Design,  # With an intercept
     response: Response,
@@ -72,13 +71,8 @@ def pose(
         design = design.take(counted)
         response = response.take(counted)
     offset = design.offset + response.log_exposure
-    priors = _keeping_parents(priors, design)
     columns = standard_columns(design, priors, response.counts)
-    position = {term: new for new, term in enumerate(columns.terms.tolist())}
-    priors = [priors[term] for term in position]
-    parents = [
-        [position[parent] for parent in design.parents[term] if parent in position] for term in position
-    ]
+    is_kept = np.array([priors[term].kept for term in columns.terms], bool)
 
     is_bic = prior == "bic"
     likelihood = build_likelihood(columns, response, family, offset, flat=is_bic)
@@ -88,12 +82,11 @@ def pose(
     observations = max(len(response), int(response.counts.sum()))
     space = build_space(
         columns.widths * likelihood.predictors,
-        priors,
-        parents,
+        ~is_kept,
         SCALES if exact is None else SCALES_OF_NOISE,
-        term_chance(model_prior),
-        room=_room(columns, priors, observations) * likelihood.predictors,
+        model_prior,
+        room=_room(columns, is_kept, observations) * likelihood.predictors,
         bic_penalty=np.log(response.bic_rows) / 2 if is_bic else 0.0,
         columns_per_row=len(columns.values) / observations,
     )
-    return Problem(columns, parents, space, likelihood, exact)
+    return Problem(columns, space, likelihood, exact)

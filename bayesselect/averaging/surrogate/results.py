@@ -83,7 +83,7 @@ def moments(problem: Problem, before: Weighed, modes: Modes, corrected: Correcte
         deviations.append(np.sqrt(np.maximum(variance, 0)))
     return Moments(np.array(means), np.array(deviations))
 
-# %% ../../../nbs/averaging/surrogate/11_results.ipynb #6e8151bd
+# %% ../../../nbs/averaging/surrogate/11_results.ipynb #f33d3e0f
 @dataclass(frozen=True, eq=False)
 class GeneralModels:
     "The best models, and a fixed sample from the posterior."
@@ -132,7 +132,7 @@ def _r2(states: list[State], modes: sparse.csr_array, refitter: Refitter, surrog
         fitted = (modes[block] @ surrogate.columns for block in blocks(len(states), likelihood.rows))
         fitted_squares = np.concatenate([values**2 @ likelihood.weights for values in fitted])
         return (2 * (modes @ surrogate.linear) - fitted_squares) / surrogate.squares
-    empty = State((), smallest_state(problem.space).scales)
+    empty = State((), smallest_state(problem.space).scale)
     null, *fits = refitter.fit([empty, *states], surrogate)
     gains = np.array([fit.log_likelihood for fit in fits]) - null.log_likelihood
     return -np.expm1(-2 * np.maximum(gains, 0) / likelihood.weights.sum())

@@ -6,23 +6,23 @@
 __all__ = ['SCALES', 'SCALES_OF_NOISE', 'TermPrior', 'log_scale_prior', 'Space', 'State', 'build_space', 'StateTable', 'as_table',
            'smallest_state']
 
-# %% ../../../nbs/averaging/surrogate/01_space.ipynb #de1c0477
+# %% ../../../nbs/averaging/surrogate/01_space.ipynb #2ce6c388
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
+from ..priors import log_model_prior
 from ...core.checks import Array
-from ...core.compiled import Lists, as_lists
+from ...core.compiled import as_lists
 
-# %% ../../../nbs/averaging/surrogate/01_space.ipynb #f74a0d1e
+# %% ../../../nbs/averaging/surrogate/01_space.ipynb #7459a6ad
 @dataclass(frozen=True)
 class TermPrior:
     "How one term takes part."
 
-    pool: str | None = "lines"  # `None` for a wide, fixed scale that hardly shrinks
+    pool: str | None = "lines"  # The kind of term, for a sampler that gives each kind its own prior
     kept: bool = False  # Whether every model holds it
     contrasts: bool = False  # Whether its columns compare the levels of a factor with the first
 
@@ -43,89 +43,76 @@ def log_scale_prior(scales: Array, columns_per_row: float = 0) -> Array:
     mass *= np.gradient(np.log(scales))
     return np.log(mass / mass.sum())
 
-# %% ../../../nbs/averaging/surrogate/01_space.ipynb #198d8b4d
+# %% ../../../nbs/averaging/surrogate/01_space.ipynb #711e58ba
 class Space(NamedTuple):
     "The states that a model average ranges over, with their prior."
 
     starts: Array  # Where each term's parameters begin, and where the last ends
-    pools: Array  # Each term's pool
     free: Array  # Whether a model may lack each term
-    children: Lists
-    precisions: Array  # 1 / tau² at each point of the grid
-    log_scale_prior: Array  # (pools, points); minus infinity where a pool cannot be
-    chance: float  # Each term's prior probability, or NaN for a beta-binomial prior on their number
-    log_factorials: Array
+    log_size_prior: Array  # The log prior probability of one model with k free terms, for k = 0, 1, ...
     room: int  # The most parameters that a model may have
-    bic_penalty: float  # What BIC charges for each parameter, or 0 under the normal prior
+    precisions: Array = np.ones(1)  # 1 / tau² at each point of the grid. Kept terms take the last
+    log_scale_prior: Array = np.zeros(1)  # Of each point; minus infinity where the scale cannot be
+    bic_penalty: float = 0.0  # What BIC charges for each parameter, or 0 under the normal prior
 
 
 class State(NamedTuple):
-    "A model, and the position of each pool's scale on the grid."
+    "A model, and the position of its scale on the grid."
 
     terms: tuple[int, ...]  # In rising order
-    scales: tuple[int, ...]
+    scale: int = 0
 
-# %% ../../../nbs/averaging/surrogate/01_space.ipynb #3a4f42ec
+# %% ../../../nbs/averaging/surrogate/01_space.ipynb #086cbd2b
 _BIC_SCALES = np.array([300.0])
 
 
 def build_space(
     parameters: Array,  # How many each term has
-    priors: Sequence[TermPrior],
-    parents: Sequence[Sequence[int]],
+    free: Array,  # Whether a model may lack each term
     scales: Array,  # The grid
-    chance: float,
+    model_prior: str | float,  # "beta-binomial", "uniform", or each term's prior probability
     room: int,
     bic_penalty: float = 0.0,
     columns_per_row: float = 0.0,
 ) -> Space:
     "The space of these terms."
-    names = list(dict.fromkeys(prior.pool for prior in priors)) or [None]
     if bic_penalty:
         scales = _BIC_SCALES
-    widest_only = np.where(scales == scales[-1], 0.0, -np.inf)
-    learned = widest_only if bic_penalty else log_scale_prior(scales, columns_per_row)
-    children: list[list[int]] = [[] for _ in priors]
-    for child, own in enumerate(parents):
-        for parent in own:
-            children[parent].append(child)
+    elif not free.any():
+        scales = scales[-1:]
     return Space(
         starts=np.append(0, np.cumsum(parameters)).astype(np.int64),
-        pools=np.array([names.index(prior.pool) for prior in priors], np.int64),
-        free=np.array([not prior.kept for prior in priors], bool),
-        children=as_lists(children),
-        precisions=scales**-2.0,
-        log_scale_prior=np.array([widest_only if name is None else learned for name in names]),
-        chance=float(chance),
-        log_factorials=special.gammaln(np.arange(len(priors) + 2) + 1.0),
+        free=free,
+        log_size_prior=log_model_prior(model_prior, int(free.sum())),
         room=int(room),
+        precisions=scales**-2.0,
+        log_scale_prior=log_scale_prior(scales, columns_per_row) if len(scales) > 1 else np.zeros(1),
         bic_penalty=float(bic_penalty),
     )
 
-# %% ../../../nbs/averaging/surrogate/01_space.ipynb #4c3c2f98
+# %% ../../../nbs/averaging/surrogate/01_space.ipynb #f4093e22
 class StateTable(NamedTuple):
     "States as arrays."
 
     holds: Array  # (states, terms), true where a state holds a term
-    scales: Array  # (states, pools)
+    scales: Array  # Each state's position on the grid
 
     def states(self) -> list[State]:
         rows, terms = np.nonzero(self.holds)
         ends = np.searchsorted(rows, np.arange(len(self.holds) + 1)).tolist()
         flat = terms.tolist()
-        scales = map(tuple, self.scales.tolist())
-        return [State(tuple(flat[a:b]), own) for a, b, own in zip(ends, ends[1:], scales)]
+        return [State(tuple(flat[a:b]), scale) for a, b, scale in zip(ends, ends[1:], self.scales.tolist())]
 
 
 def as_table(states: Sequence[State], space: Space) -> StateTable:
     "States in the form that kernels take."
     terms = as_lists([state.terms for state in states])
-    holds = np.zeros((len(states), len(space.pools)), bool)
+    holds = np.zeros((len(states), len(space.free)), bool)
     holds[np.repeat(np.arange(len(states)), np.diff(terms.starts)), terms.items] = True
-    return StateTable(holds, np.array([state.scales for state in states], np.int64))
+    return StateTable(holds, np.array([state.scale for state in states], np.int64))
 
 
 def smallest_state(space: Space) -> State:
-    "The model with only the kept terms, at the most probable scales."
+    "The model with only the kept terms, at the most probable scale."
     kept = np.flatnonzero(~space.free)
-    return State(tuple(kept.tolist()), tuple(space.log_scale_prior.argmax(axis=1).tolist()))
+    return State(tuple(kept.tolist()), int(space.log_scale_prior.argmax()))
