@@ -42,18 +42,64 @@ website:
           - section: One call
             contents: report/*
           - section: Projection
-            contents: projection/**
+            contents:
+              - auto: projection/*.ipynb
+              - section: Solvers
+                contents: projection/solvers/*
+              - section: Search
+                contents: projection/search/*
+              - section: Validation
+                contents: projection/validation/*
+              - section: Many groups
+                contents: projection/groups/*
           - section: Model averaging
-            contents: averaging/**
+            contents:
+              - auto: averaging/*.ipynb
+              - section: Gaussian enumeration
+                contents: averaging/enumeration/*
+              - section: Any family, by a surrogate
+                contents: averaging/surrogate/*
+              - section: Sampling models
+                contents: averaging/sampling/*
+              - section: ExhBMA's interface
+                contents: averaging/exhbma/*
           - section: Model comparison
-            contents: comparison/**
+            contents:
+              - auto: comparison/*.ipynb
+              - section: Evidence
+                contents: comparison/evidence/*
+              - section: Predictive scores
+                contents: comparison/predictive/*
           - section: Permutation importance
-            contents: importance/**
+            contents:
+              - auto: importance/*.ipynb
+              - section: Models
+                contents: importance/models/*
+              - section: Metrics
+                contents: importance/metrics/*
+              - section: Conditional permutation
+                contents: importance/conditional/*
           - section: Adapters
-            contents: adapters/**
+            contents:
+              - auto: adapters/*.ipynb
+              - section: Tables
+                contents: adapters/tables/*
+              - section: Bambi
+                contents: adapters/bambi/*
+              - section: PyMC
+                contents: adapters/pymc/*
           - section: The model
             contents: model/*
           - section: Families
-            contents: families/**
+            contents:
+              - auto: families/*.ipynb
+              - section: Continuous outcomes
+                contents: families/continuous/*
+              - section: Counts
+                contents: families/counts/*
+              - section: Classes
+                contents: families/classes/*
+              - section: Censoring and truncation
+                contents: families/censoring/*
           - section: Core
             contents: core/*

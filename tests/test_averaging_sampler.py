@@ -8,7 +8,7 @@ from scipy import optimize
 
 from bayesselect import BayesianModelAveraging
 from bayesselect.averaging.enumeration.columns import standardise
-from bayesselect.averaging.gaussian import engine
+from bayesselect.averaging.enumeration import engine
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 SEEDS = [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (1, 2, 3))]
@@ -136,7 +136,7 @@ def test_auto_takes_the_quicker_method(free, kept, method):
 
 def test_a_posterior_at_the_size_limit_is_refused_without_naming_an_argument(monkeypatch):
     for module in "columns", "engine":
-        monkeypatch.setattr(f"bayesselect.averaging.gaussian.{module}.MAX_SIZE", 4)
+        monkeypatch.setattr(f"bayesselect.averaging.enumeration.{module}.MAX_SIZE", 4)
     X, _, noise = hidden_in_a_sum(12, seed=0)
     with pytest.raises(ValueError, match=r"limit of 4 columns a model: .* Pass fewer features"):
         sample(X, X[:, 5:].sum(axis=1) + noise, seed=0, precision=0.1)

@@ -18,9 +18,9 @@ from bayesselect.adapters.bambi.terms import read_design
 from bayesselect.core.sampling import quiet, quiet_fit
 from bayesselect.model.problem import pack
 from bayesselect.projection.solvers.candidates import Neighbourhood
+from bayesselect.projection.solvers.folds import Folds, cluster
 from bayesselect.projection.solvers.geometry import Geometry
 from bayesselect.projection.solvers.glm import Newton
-from bayesselect.projection.validation.folds import Folds, cluster
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*Pareto k")
 

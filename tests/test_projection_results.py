@@ -19,8 +19,8 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from bayesselect import DiagnosticWarning, ProjectionPredictive, Severity, horseshoe_priors, quiet_fit
 from bayesselect.model.reference import HasReference
+from bayesselect.projection.solvers.folds import Folds
 from bayesselect.projection.solvers.geometry import Geometry
-from bayesselect.projection.validation.folds import Folds
 from bayesselect.projection.validation.scoring import LooScorer
 from test_support.toys import toy_reference
 
@@ -138,8 +138,8 @@ def test_a_local_refit_function_round_trips():
     ("limit", "family", "method", "code"),
     [
         ("model.newton.MAX_ITERATIONS", "bernoulli", "forward", "newton_limit"),
-        ("projection.lasso.MAX_NEWTON_STEPS", "bernoulli", "l1", "lasso_limit"),
-        ("projection.lasso.MAX_SWEEPS", "gaussian", "l1", "lasso_limit"),
+        ("projection.search.lasso.MAX_NEWTON_STEPS", "bernoulli", "l1", "lasso_limit"),
+        ("projection.search.lasso.MAX_SWEEPS", "gaussian", "l1", "lasso_limit"),
     ],
 )
 def test_an_iteration_limit_is_a_diagnostic(monkeypatch, limit, family, method, code):

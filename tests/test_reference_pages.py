@@ -73,7 +73,7 @@ def test_a_missing_table_is_an_error():
 
 
 def test_a_chapter_shows_its_source_in_order_and_hides_the_rest():
-    path = NOTEBOOKS / "core/06_psis.ipynb"
+    path = NOTEBOOKS / "core/07_psis.ipynb"
     code = [cell for cell in read_nb(path).cells if cell.cell_type == "code"]
     exported = [cell for cell in code if cell.directives.keys() & {"export", "exporti"}]
     hidden = [cell for cell in code if "hide" in cell.directives]

@@ -1,7 +1,10 @@
 """The package's layers: who may import whom, and what stays private."""
 
 import ast
+import re
+from collections import defaultdict
 from functools import cache
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -13,6 +16,16 @@ ROOT = Path(bayesselect.__file__).parent
 FOUNDATIONS = ["core", "families", "model", "adapters"]
 SUBJECTS = ["averaging", "projection", "comparison", "importance"]
 PACKAGES = [*FOUNDATIONS, *SUBJECTS, "report"]
+NOTEBOOKS = Path(__file__).parent.parent / "nbs"
+FOLDERS = sorted(
+    {
+        str(path.parent.relative_to(NOTEBOOKS))
+        for name in PACKAGES
+        for path in (NOTEBOOKS / name).rglob("*.ipynb")
+        if ".ipynb_checkpoints" not in path.parts
+    }
+)
+MOST_CHAPTERS = 18
 
 
 def allowed(package):
@@ -36,6 +49,21 @@ def imports(package):
             base = list(path.parts[: -node.level]) if node.level else []
             module = base + (node.module.split(".") if node.module else [])
             yield from ((path, [*module, alias.name]) for alias in node.names)
+
+
+@cache
+def imported_modules():
+    """The modules of ours that each one imports, in functions and for type checkers too."""
+    modules = {".".join(path.relative_to(ROOT.parent).with_suffix("").parts) for path in ROOT.rglob("*.py")}
+    graph = defaultdict(set)
+    for package in PACKAGES:
+        for path, name in imports(package):
+            graph[".".join(path.with_suffix("").parts)] |= modules & {".".join(name), ".".join(name[:-1])}
+    return graph
+
+
+def chapters(folder):
+    return sorted((NOTEBOOKS / folder).glob("*.ipynb"))
 
 
 def is_private(name):
@@ -101,3 +129,35 @@ def test_no_fixture_is_shipped(package):
     assert not [
         path for path, name in imports(package) if name[0] in ("tests", "pytest") or "testing" in name
     ]
+
+
+@pytest.mark.parametrize("folder", FOLDERS)
+def test_a_folder_has_few_chapters(folder):
+    assert len(chapters(folder)) <= MOST_CHAPTERS
+
+
+@pytest.mark.parametrize("folder", FOLDERS)
+def test_chapters_are_numbered_plainly(folder):
+    numbers = [path.name.partition("_")[0] for path in chapters(folder)]
+    assert numbers == [f"{number:02}" for number in range(1, len(numbers) + 1)]
+
+
+@pytest.mark.parametrize("folder", FOLDERS)
+def test_a_chapter_imports_no_later_one_in_its_folder(folder):
+    exports = [re.search(r"default_exp ([\w.]+)", path.read_text()) for path in chapters(folder)]
+    modules = [f"bayesselect.{export[1]}" for export in exports]
+    for position, module in enumerate(modules):
+        assert not imported_modules()[module] & set(modules[position + 1 :]), module
+
+
+def test_imports_form_no_circle():
+    TopologicalSorter(imported_modules()).prepare()  # Raises an error that lists the circle
+
+
+def test_a_class_name_has_one_meaning():
+    homes = defaultdict(list)
+    for package in PACKAGES:
+        for path, node in nodes(package):
+            if isinstance(node, ast.ClassDef):
+                homes[node.name.lstrip("_")].append(str(path))
+    assert not {name: paths for name, paths in homes.items() if len(paths) > 1}

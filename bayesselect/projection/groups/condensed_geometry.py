@@ -19,9 +19,9 @@ from .condensation import MAX_CROSS_DIRECTIONS, Condensation
 from .sparse_projection import SparseFit, SparseProjector
 from ..settings import Settings
 from ..solvers.coordinates import predictor_units
+from ..solvers.folds import FULL_DATA, Folds, cluster
 from ..solvers.geometry import Fit, Geometry, Span
 from ..solvers.glm import Newton
-from ..validation.folds import FULL_DATA, Folds, cluster
 
 # %% ../../../nbs/projection/groups/04_condensed_geometry.ipynb #85afee4e
 def _draws_as_points(projector: SparseProjector) -> Array:

@@ -21,11 +21,11 @@ from .moves import TermSets
 from .walk import Branch, Ranking, walk
 from ..settings import Settings
 from ..solvers.candidates import Candidates, Neighbourhood
+from ..solvers.folds import Folds, cluster
 from ..solvers.geometry import Fit, Geometry, Span
 from ..solvers.glm import Newton
 from ..solvers.least_squares import LeastSquares
 from ..solvers.solver import Solver
-from ..validation.folds import Folds, cluster
 
 # %% ../../../nbs/projection/search/09_searches.ipynb #69ec401f
 _LASSO_LIMIT = Diagnostic(
