@@ -17,7 +17,9 @@ from bayesselect import ProjectionPredictive, quiet_fit
 from bayesselect.adapters.tables.encoder import TableEncoder, table_reference, table_response
 from bayesselect.families.registry import FAMILIES
 from bayesselect.model.draws import Draws
-from bayesselect.projection.settings import METHODS
+from bayesselect.projection.options import read_splits
+from bayesselect.projection.path import project
+from bayesselect.projection.settings import METHODS, Settings
 from test_support.toys import toy_reference
 
 pytestmark = pytest.mark.filterwarnings("ignore:Pareto k")
@@ -189,6 +191,18 @@ def test_blocks_can_hold_whole_groups():
     assert ppi.stability().loc[1, "local"] == pytest.approx(0.8) and "whole groups" in repr(ppi)
     with pytest.raises(ValueError, match="groups needs"):
         ppi.project(groups=site, validate_search="loo")
+
+    grouped = replace(ppi.reference, groups=site)
+    own = ProjectionPredictive.from_reference(grouped, grouped.seed)
+    own.project()
+    for path in own.path, project(grouped, Settings(seed=grouped.seed)):
+        assert [step.score for step in path.steps] == [step.score for step in ppi.path.steps]
+
+
+def test_k_fold_holds_out_the_references_own_groups():
+    site = np.arange(80) // 8
+    splits = read_splits(5, None, replace(toy_reference(), groups=site), pd.DataFrame())
+    assert not any(set(site[train]) & set(site[test]) for train, test in splits)
 
 
 @pytest.mark.slow

@@ -21,7 +21,7 @@ from .draws import Draws, evenly_spaced
 from .labels import Labels
 from .response import Response, ResponseReader, Rows
 
-# %% ../../nbs/model/06_reference.ipynb #4f48f890
+# %% ../../nbs/model/06_reference.ipynb #f75ecc84
 type Refit = Callable[[Array, int, int], Reference]
 
 ALL_ROWS = slice(None)
@@ -41,6 +41,9 @@ class Reference:
     refit: Refit | None = None
     diagnostics: tuple[Diagnostic, ...] = ()
     seed: int = 0  # For the effects of groups that the model has not seen
+    groups: Array | None = (
+        None  # A code for each row. Rows with one code share effects, so are left out together
+    )
 
     def __repr__(self) -> str:
         sizes = f"{len(self.response)} rows, {len(self.design.terms)} terms, {len(self.draws)} draws"
@@ -95,9 +98,13 @@ class Reference:
     def take(self, rows: Rows) -> Self:
         "The same draws on only these rows."
         remainder = None if self.remainder is None else self.remainder[..., rows]
-        design = self.design.take(rows)
         return replace(
-            self, design=design, response=self.response.take(rows), remainder=remainder, refit=None
+            self,
+            design=self.design.take(rows),
+            response=self.response.take(rows),
+            remainder=remainder,
+            refit=None,
+            groups=None if self.groups is None else self.groups[rows],
         )
 
     def restrict(
@@ -116,6 +123,7 @@ class Reference:
             replace(draws, coefs=coefs, scales=scales),
             self.labels.restrict(terms),
             seed=self.seed,
+            groups=self.groups,
         )
 
     def eta_at(self, data: Table) -> Array:

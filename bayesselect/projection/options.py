@@ -5,9 +5,10 @@
 # %% auto #0
 __all__ = ['read_validation', 'read_splits', 'effects_never_tested', 'read_sets', 'with_early_stop']
 
-# %% ../../nbs/projection/08_options.ipynb #64429e61
+# %% ../../nbs/projection/08_options.ipynb #75da5e36
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from numbers import Integral
 
 import numpy as np
 import pandas as pd
@@ -19,11 +20,10 @@ from ..model.design import Design
 from ..model.reference import Reference
 from .naming import resolve_terms
 from .search.moves import TermSets
-from .settings import Settings, StopRule
-from .validation.kfold import Splits
+from .settings import Settings, Splits, StopRule
 from .validation.scoring import CRITERIA
 
-# %% ../../nbs/projection/08_options.ipynb #adb87d8b
+# %% ../../nbs/projection/08_options.ipynb #259454f6
 def read_validation(validate_search: object) -> tuple[bool, bool]:
     "Whether to validate the search, and whether by single rows."
     if isinstance(validate_search, str):
@@ -37,8 +37,11 @@ def read_splits(
     "The folds that `cv` asks for, or `None` for leave-one-out."
     if isinstance(cv, str) and cv == "loo":
         return None
+    splits_groups = "Group" in type(cv).__name__
+    if groups is None and (splits_groups or isinstance(cv, Integral)):
+        groups = reference.groups
     groupings = {term.grouping for term in reference.design.terms} - {None}
-    if groups is None and "Group" in type(cv).__name__ and len(groupings) == 1:
+    if groups is None and splits_groups and len(groupings) == 1:
         groups = groupings.pop()  # A splitter of groups can only mean the model's own
     codes = None if groups is None else group_codes(groups, data, reference.response.rows)
     return splits_of(cv, reference.response.y, codes, reference.seed)

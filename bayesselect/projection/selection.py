@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['ReferenceModel', 'ProjectionPredictive']
 
-# %% ../../nbs/projection/09_selection.ipynb #67651e90
+# %% ../../nbs/projection/09_selection.ipynb #596d3e03
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Integral
@@ -25,7 +25,6 @@ from ..core.diagnostics import Diagnostic, Severity, warn
 from ..core.display import Summarised, Summary
 from ..core.parallel import check_jobs
 from ..model.reference import Reference
-from .groups.shifts import block_shifts
 from .limits import blas_threads
 from .naming import resolve_submodels, resolve_terms, with_parents
 from bayesselect.projection.options import (
@@ -35,7 +34,7 @@ from bayesselect.projection.options import (
     read_validation,
     with_early_stop,
 )
-from .path import LeftOut, Path, find_path
+from .path import Path, project
 from .reading import check_pareto_k, comparison_table, path_table, stability_table
 from .settings import METHODS, Settings, StopRule
 from .submodel import SubModel
@@ -78,7 +77,7 @@ def _none_good_enough(path: Path, criterion: str) -> str:
         f"{best.elpd_dse:.1f} below it. {remedy}"
     )
 
-# %% ../../nbs/projection/09_selection.ipynb #f7f269a2
+# %% ../../nbs/projection/09_selection.ipynb #538f1e47
 class ProjectionPredictive(Summarised):
     "Projection predictive selection from a fitted Bambi model."
 
@@ -131,9 +130,9 @@ class ProjectionPredictive(Summarised):
         self.reference = replace(reference, seed=as_seed(rng))
         self._data = data
         self._path: Path | None = None
-        self._blocks = Blocks.draw(len(reference.response), self.reference.seed)
+        blocks = Blocks.draw(len(reference.response), self.reference.seed, reference.groups)
         with blas_threads(reference):
-            self._loo = reference_loo(reference, show, self._blocks)
+            self._loo = reference_loo(reference, show, blocks)
         names = reference.design.names
         elpd, se = total(self._loo.elpd)
         self.reference_model = ReferenceModel(names, elpd, se, self._loo.elpd, self._loo.pareto_k, None, None)
@@ -179,11 +178,9 @@ class ProjectionPredictive(Summarised):
         given = None if user_terms is None else resolve_submodels(user_terms, reference, kept)
         validate, by_rows = read_validation(validate_search)
         splits = read_splits(cv, groups, reference, self._data)
-        by_blocks = validate and not by_rows and given is None and splits is None
-        if groups is not None and splits is None and not by_blocks:
-            raise ValueError("groups needs a search that is validated by blocks, or K-fold, such as cv=5.")
         settings = Settings(
             method=method,
+            given=given,
             draws=draws,
             clusters=draws if num_clusters is None else check_count("num_clusters", num_clusters),
             keep=with_parents(kept, reference.design) if require_lower_terms and given is None else kept,
@@ -192,13 +189,20 @@ class ProjectionPredictive(Summarised):
             lower_first=bool(require_lower_terms),
             tolerance=check_between("tolerance", tolerance),
             validate=validate,
+            by_rows=by_rows,
+            splits=splits,
             seed=reference.seed,
             n_jobs=n_jobs,
             show=progressbar,
         )
         settings = with_early_stop(settings, early_stop, reference.design)
-        left_out = self._left_out(groups, progressbar) if by_blocks else None
-        path = find_path(reference, self._loo.elpd, settings, given, splits, left_out)
+        if groups is None or splits is not None:
+            path = project(reference, settings, self._loo)
+        elif settings.by_blocks:
+            codes = group_codes(groups, self._data, reference.response.rows)
+            path = project(replace(reference, groups=codes), settings)
+        else:
+            raise ValueError("groups needs a search that is validated by blocks, or K-fold, such as cv=5.")
 
         elpd, se = total(path.reference_elpd)
         self.reference_model = replace(
@@ -206,15 +210,6 @@ class ProjectionPredictive(Summarised):
         )
         self._path = path
         warn(path.diagnostics)
-
-    def _left_out(self, groups: ArrayLike | None, show: bool) -> LeftOut:
-        reference = self.reference
-        if groups is None:
-            return LeftOut(self._blocks, block_shifts(reference, self._blocks, self._loo.block_weights))
-        codes = group_codes(groups, self._data, reference.response.rows)
-        blocks = Blocks.draw(len(codes), reference.seed, codes)
-        weights = reference_loo(reference, show, blocks).block_weights
-        return LeftOut(blocks, block_shifts(reference, blocks, weights))
 
     def compare(
         self,

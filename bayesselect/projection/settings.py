@@ -5,25 +5,29 @@
 # %% auto #0
 __all__ = ['METHODS', 'Settings']
 
-# %% ../../nbs/projection/01_settings.ipynb #101d46f2
+# %% ../../nbs/projection/01_settings.ipynb #6dd008a2
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from ..core.checks import Array
+
 if TYPE_CHECKING:
     from bayesselect.projection.validation.by_rows import Step
 
-# %% ../../nbs/projection/01_settings.ipynb #82a2ff00
+# %% ../../nbs/projection/01_settings.ipynb #9b4e5c5f
 type StopRule = Callable[[Sequence[Step]], bool]  # Whether the steps so far are enough
+type Splits = Sequence[tuple[Array, Array]]  # Each fold's training rows and test rows
 
 METHODS = ("forward", "l1", "lookahead", "stepwise")
 
 
 @dataclass(frozen=True)
 class Settings:
-    "How to search."
+    "How to search, and how to score."
 
     method: str = "forward"
+    given: Sequence[Sequence[int]] | None = None  # Project onto these sets of terms, and do not search
     draws: int = 400  # How many to project
     clusters: int = 20
     keep: tuple[int, ...] = ()  # Terms that every submodel holds
@@ -34,9 +38,16 @@ class Settings:
     lower_first: bool = True  # Whether an interaction waits for its parents
     tolerance: float = 1
     validate: bool = True  # Whether every fold repeats the search
+    by_rows: bool = False  # Whether a fold leaves out a single row, and not a block
+    splits: Splits | None = None  # Score by refitting on these folds, and not by leave-one-out
     seed: int = 0
     n_jobs: int | None = None
     show: bool = False
+
+    @property
+    def by_blocks(self) -> bool:
+        "Whether there is a search, to be repeated without blocks of rows."
+        return self.validate and not self.by_rows and self.given is None and self.splits is None
 
     def largest(self, sets: int) -> int:
         "The size at which a search among so many terms, or sets of them, ends."

@@ -13,7 +13,7 @@ import numpy as np
 
 from ...core.checks import Array
 
-# %% ../../../nbs/projection/validation/01_blocks.ipynb #cc233021
+# %% ../../../nbs/projection/validation/01_blocks.ipynb #540cdcdc
 BLOCKS = 5
 REPEATS = 10
 _MOST_EXCESS = 1.5  # Of a move's variance
@@ -28,8 +28,8 @@ class Blocks:
 
     @classmethod
     def draw(cls, rows: int, seed: int, groups: Array | None = None) -> Self:
-        "Random blocks of nearly equally many rows or, given each row's code from 0, of whole groups."
-        codes = np.arange(rows) if groups is None else groups
+        "Random blocks of nearly equally many rows or, given each row's code, of whole groups."
+        codes = np.arange(rows) if groups is None else np.unique(groups, return_inverse=True)[1]
         units = int(codes.max()) + 1
         if units < 2:
             raise ValueError("groups has only one group, so none can be left out. Pass at least two.")

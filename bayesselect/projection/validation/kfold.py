@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['KFold']
 
-# %% ../../../nbs/projection/validation/05_kfold.ipynb #835e1222
+# %% ../../../nbs/projection/validation/05_kfold.ipynb #92c15d15
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -19,8 +19,9 @@ from ...core.psis import log_sum_exp
 from ...model.draws import Draws
 from ...model.reference import Reference, Refit
 from ..groups.condensed_geometry import geometry_of
-from ..search.searches import Search, Settings
+from ..search.searches import Search
 from ..search.walk import Branch
+from ..settings import Settings, Splits
 from ..solvers.geometry import Fit
 from .by_rows import Step
 from .scoring import score
@@ -77,10 +78,7 @@ class _Fold:
     def diagnostics(self) -> list[Diagnostic]:
         return [*self._refit_diagnostics, *self.search.diagnostics()]
 
-# %% ../../../nbs/projection/validation/05_kfold.ipynb #feac112c
-type Splits = Sequence[tuple[Array, Array]]  # Each fold's training rows and test rows
-
-
+# %% ../../../nbs/projection/validation/05_kfold.ipynb #20fab940
 def _refit_fold(refit: Refit, settings: Settings, numbered: tuple[int, Array]) -> Reference:
     number, train = numbered
     return refit(train, settings.draws, settings.seed + number)
