@@ -15,7 +15,7 @@ from bayesselect.adapters.pymc.density import Density
 from bayesselect.adapters.pymc.models import build
 from bayesselect.adapters.pymc.samplers import chain_estimates
 from bayesselect.comparison.evidence.smc import pool_chains
-from bayesselect.comparison.fits import Fit
+from bayesselect.comparison.fits import FittedModel
 from bayesselect.core.sampling import quiet
 from test_support import known_evidence as known
 
@@ -46,7 +46,7 @@ def beside_bridgesampling(case: Case) -> None:
     seconds, evidences = zip(*map(timed, calls))
     density = Density(build(case.model))
     draws = pd.concat(
-        {r: pd.DataFrame(np.vstack(Fit(density, idata).points)) for r, idata in enumerate(fits)}
+        {r: pd.DataFrame(np.vstack(FittedModel(density, idata).points)) for r, idata in enumerate(fits)}
     )
     peer = run_r("bridgesampling.R", case.tables | {"draws": draws.droplevel(1).reset_index()}, case.name)
     error = case.error([each.log_ml for each in evidences])

@@ -7,8 +7,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize
 
 from bayesselect import BayesianModelAveraging
-from bayesselect.averaging.enumeration.columns import standardise
 from bayesselect.averaging.enumeration import engine
+from bayesselect.averaging.enumeration.columns import standardise
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 SEEDS = [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (1, 2, 3))]

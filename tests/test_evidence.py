@@ -18,7 +18,7 @@ from bayesselect import bayes_factor, marginal_likelihood, savage_dickey
 from bayesselect.adapters.pymc.density import Density
 from bayesselect.adapters.pymc.models import build
 from bayesselect.comparison.evidence.bridge import bridge
-from bayesselect.comparison.fits import Fit
+from bayesselect.comparison.fits import FittedModel
 from bayesselect.core.diagnostics import DiagnosticWarning, Severity
 from bayesselect.core.sampling import quiet_fit, repeatable
 from bayesselect.core.settings import one_blas_thread
@@ -140,7 +140,7 @@ def coverage(case, repeats=50):
     model, exact = case()
     idata = sample(model, chains=8, draws=repeats * 125, tune=400, nuts_sampler="nutpie")
     density = Density(build(model))
-    runs = Fit(density, idata).points.reshape(repeats, 2, 500, -1)  # Long chains, cut up
+    runs = FittedModel(density, idata).points.reshape(repeats, 2, 500, -1)  # Long chains, cut up
     rng = np.random.default_rng(0)
     with one_blas_thread():
         estimates = [bridge(density, points, density(points), rng) for points in runs]

@@ -20,7 +20,7 @@ from bayesselect.model.problem import pack
 from bayesselect.projection.solvers.candidates import Neighbourhood
 from bayesselect.projection.solvers.folds import Folds, cluster
 from bayesselect.projection.solvers.geometry import Geometry
-from bayesselect.projection.solvers.glm import Newton
+from bayesselect.projection.solvers.glm import NewtonSolver
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*Pareto k")
 
@@ -133,7 +133,7 @@ def test_the_full_projection_is_the_reference(family):
 
     # Newton's method finds it too, from far away.
     geometry = Geometry(ppi.reference)
-    solver = Newton(geometry, Folds(np.zeros(200, int)))
+    solver = NewtonSolver(geometry, Folds(np.zeros(200, int)))
     problem = geometry.problem(np.eye(len(geometry.R)))
     start = pack(np.zeros_like(geometry.z), ppi.reference.draws.aux)
     found = solver._minimise(problem, start, geometry.targets(ppi.reference), 1e-7)
@@ -186,7 +186,7 @@ def test_the_true_terms_are_selected(family, method):
 def test_screening_chooses_what_fitting_every_candidate_would(family):
     geometry = Geometry(selection(family, "a + b + c + z + f", "a + b + c + z + f").reference)
     weights = np.random.default_rng(0).dirichlet(np.full(200, 0.1), 30)
-    solver = Newton(geometry, Folds(cluster(geometry.z[0], 5, 0), np.log(weights + 1e-99)))
+    solver = NewtonSolver(geometry, Folds(cluster(geometry.z[0], 5, 0), np.log(weights + 1e-99)))
     every = np.arange(solver.folds.count)
     fit = solver.fit(geometry.span([]))
     for _ in range(9):

@@ -20,7 +20,7 @@ from ..adapters.tables.encoder import TableEncoder, table_reference
 from ..adapters.tables.estimators import as_table, feature_positions, record_features, row_weights
 from ..adapters.tables.frames import Table
 from .datatree import labelled_draws
-from .fitting import Priors, average_table, choose_prior, observation_weights
+from .fitting import AveragingPriors, average_table, choose_prior, observation_weights
 from .posterior import ParameterDraws, SearchOptions
 from .predictions import Predictions
 from ..core.checks import Array, Seed, as_seed, check_between, check_count, check_option
@@ -124,7 +124,7 @@ class ModelAverage(BaseEstimator):
         "Weigh the models, and store the result."
         encoder = training.encoder
         search = self._search_options()
-        priors = Priors(
+        priors = AveragingPriors(
             choose_prior(self.prior, g, family),
             g,
             self.model_prior,

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['BEST_MODELS', 'TopModels', 'ParameterDraws', 'Models', 'SearchOptions', 'Posterior', 'RankedSubsets', 'Subsets',
-           'Averages', 'Roles']
+           'Averages', 'FeatureRoles']
 
 # %% ../../nbs/averaging/02_posterior.ipynb #8659141c
 from dataclasses import dataclass
@@ -119,7 +119,7 @@ class Averages:
 
 # %% ../../nbs/averaging/02_posterior.ipynb #cd263609
 @dataclass(frozen=True, eq=False)
-class Roles:
+class FeatureRoles:
     "Which features are free and which are kept. The rest are left out."
 
     free: Array  # The feature behind each free term

@@ -23,8 +23,8 @@ from ..adapters.splits import Splitter
 from .evidence.estimates import Estimate, is_reliable
 from .evidence.marginal import bridge_evidence
 from .evidence.priors import check_proper, log_prior_mass
-from .fits import Fit
-from .predictive.scores import Validation, check_potentials, predictive_table
+from .fits import FittedModel
+from .predictive.scores import CrossValidation, check_potentials, predictive_table
 from .scales import CommonScale, common_scale
 from ..core.checks import Array, Seed, as_names, as_numbers, as_seed, listing
 from ..core.diagnostics import Diagnostic, Severity, warn
@@ -38,7 +38,7 @@ def _check_pairs(models: object) -> None:
 
 
 def _shared_priors(
-    fits: Mapping[str, Fit], shared_improper: Sequence[str], assume_normalised: Sequence[str]
+    fits: Mapping[str, FittedModel], shared_improper: Sequence[str], assume_normalised: Sequence[str]
 ) -> dict[str, SharedPrior]:
     priors = {}
     for name, fit in fits.items():
@@ -50,7 +50,7 @@ def _shared_priors(
 
 
 def _check_have_evidence(
-    fits: Mapping[str, Fit], assume_normalised: Sequence[str], shared: Mapping[str, SharedPrior]
+    fits: Mapping[str, FittedModel], assume_normalised: Sequence[str], shared: Mapping[str, SharedPrior]
 ) -> None:
     known = {variable for fit in fits.values() for variable in fit.density.model.pymc.named_vars}
     if unknown := [variable for variable in assume_normalised if variable not in known]:
@@ -77,7 +77,7 @@ def _log_prior(prior_probs: Mapping[str, float] | Sequence[float] | None, names:
 
 # %% ../../nbs/comparison/03_compare.ipynb #dbf82d0a
 def _evidences(
-    fits: Mapping[str, Fit], shared: Mapping[str, SharedPrior], first_seed: int
+    fits: Mapping[str, FittedModel], shared: Mapping[str, SharedPrior], first_seed: int
 ) -> dict[str, Estimate]:
     return {
         name: bridge_evidence(fit, log_prior_mass(fit.density, seed, shared[name].terms), seed)
@@ -156,7 +156,10 @@ def compare_models(
     check_jobs(n_jobs)
     seed = as_seed(random_seed)
     log_prior = _log_prior(prior_probs, list(models))
-    fits = {name: Fit(Density(build(model), progressbar), idata) for name, (model, idata) in models.items()}
+    fits = {
+        name: FittedModel(Density(build(model), progressbar), idata)
+        for name, (model, idata) in models.items()
+    }
     shared = _shared_priors(fits, shared_improper, assume_normalised)
     shared_potentials = [
         term
@@ -171,7 +174,7 @@ def compare_models(
     if evidence:
         check_same_prior(shared, rescaled=scale.name is not None)
 
-    table, diagnostics = predictive_table(fits, scale, Validation(cv, groups, refit, n_jobs, seed))
+    table, diagnostics = predictive_table(fits, scale, CrossValidation(cv, groups, refit, n_jobs, seed))
     warn(diagnostics)
     if evidence:
         estimates = _rescaled(_evidences(fits, shared, seed), scale)

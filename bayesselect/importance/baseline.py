@@ -20,7 +20,7 @@ from ..core.settings import ignoring
 from .metrics.confusion import MOST_LABELS
 from .metrics.interface import FastForm, Metric, Truth, truth_of
 from .metrics.unknown import direction
-from .models.predictor import Kind, Predictor
+from .models.predictor import Kind, ModelPredictor
 from .stacking import plain_values
 
 # %% ../../nbs/importance/02_baseline.ipynb #5c460ada
@@ -73,7 +73,7 @@ def checked_output(predict: Callable[[], Array], data: pd.DataFrame, columns: Se
     return output
 
 # %% ../../nbs/importance/02_baseline.ipynb #b1e4a71c
-def check_class_scores(name: str, metric: Metric, predictor: Predictor, output: Array, y: Array) -> None:
+def check_class_scores(name: str, metric: Metric, predictor: ModelPredictor, output: Array, y: Array) -> None:
     "Refuse a metric of probabilities or margins for a model whose `output` is neither."
     kind = metric.kind
     if kind not in (Kind.PROBABILITY, Kind.MARGIN) or predictor.method_for(kind) is not Kind.VALUE:

@@ -31,12 +31,12 @@ from bayesselect.importance.baseline import (
 from .conditional.conditioning import Conditioning
 from .conditional.residuals import Shuffle, Shuffled, conditional_shuffle, plain_shuffle
 from .intervals import posterior_intervals
-from .metrics.functions import Offer
+from .metrics.functions import ModelOutputs
 from .metrics.interface import Metric, prediction_for
-from .metrics.model_scorers import Fitted
+from .metrics.model_scorers import ScorerArguments
 from .metrics.scorers import MetricsLike, read_metrics
 from .metrics.unknown import check_takes_labels
-from .models.predictor import EagerTable, Kind, Predictor, infer_classes
+from .models.predictor import EagerTable, Kind, ModelPredictor, infer_classes
 from .stacking import CELLS, UNCHANGED, Batches, can_stack, stacker, without_rounding
 from .uncertainty import Change, start_tally
 
@@ -49,7 +49,7 @@ class Experiment:
     observed: Observed
     outputs: Mapping[Kind, Array]  # For the untouched data, from each method that a metric needs
     baselines: Mapping[str, Baseline]
-    fitted: Fitted | None = None  # For scorers that call the model
+    fitted: ScorerArguments | None = None  # For scorers that call the model
 
 # %% ../../nbs/importance/05_experiment.ipynb #c24f464d
 def _first_prediction(batches: Batches, data: pd.DataFrame) -> tuple[Array, bool]:
@@ -64,9 +64,9 @@ def _first_prediction(batches: Batches, data: pd.DataFrame) -> tuple[Array, bool
     return value, can_stack(batches, value)
 
 
-def _offer(predictor: Predictor, observed: Observed) -> Offer:
+def _offer(predictor: ModelPredictor, observed: Observed) -> ModelOutputs:
     labels = pd.unique(observed.values)
-    return Offer(predictor.methods, predictor.classes, np.sort(labels) if len(labels) == 2 else None)
+    return ModelOutputs(predictor.methods, predictor.classes, np.sort(labels) if len(labels) == 2 else None)
 
 
 def _check_input(name: str, metric: Metric, batches: Batches, observed: Observed, output: Array) -> None:
@@ -79,12 +79,12 @@ def _check_input(name: str, metric: Metric, batches: Batches, observed: Observed
 
 # %% ../../nbs/importance/05_experiment.ipynb #9d1c4aae
 def prepare_experiment(
-    predictor: Predictor,
+    predictor: ModelPredictor,
     data: pd.DataFrame,
     original: EagerTable,  # The same data, as the caller gave them
     observed: Observed,
     metrics: MetricsLike,
-    fitted: Fitted | None = None,  # For scorers that call the model
+    fitted: ScorerArguments | None = None,  # For scorers that call the model
 ) -> Experiment:
     "Predict and score the untouched data."
     check_table(data, predictor.columns)

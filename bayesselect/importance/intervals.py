@@ -15,7 +15,7 @@ from ..core.checks import Array
 from .baseline import Baseline
 from .conditional.residuals import Shuffle
 from .metrics.interface import prediction_for
-from .models.predictor import EagerTable, Kind, Predictor
+from .models.predictor import EagerTable, Kind, ModelPredictor
 from .stacking import UNCHANGED, Batches
 
 # %% ../../nbs/importance/04_intervals.ipynb #c1769932
@@ -26,7 +26,7 @@ _ROUNDING = 1e-13  # A smaller relative change counts as none
 
 
 def _scores_by_draw(
-    predictor: Predictor, baseline: Baseline, table: EagerTable, rows: Array, weights: Array
+    predictor: ModelPredictor, baseline: Baseline, table: EagerTable, rows: Array, weights: Array
 ) -> Array:
     "The metric under each draw, on a `table` of one or more copies of these `rows`."
     metric = baseline.metric

@@ -18,7 +18,7 @@ from scipy.cluster import hierarchy
 
 from ..core.checks import Array
 from ..core.display import literal
-from .result import Record, is_negligible
+from .result import FeatureScores, is_negligible
 
 # %% ../../nbs/importance/07_plots.ipynb #19ff7615
 class Bar(NamedTuple):
@@ -30,7 +30,7 @@ class Bar(NamedTuple):
     label: str
 
 
-def bar_for(record: Record, metric: str, baseline: float, show_std: bool, show_rel_diffs: bool) -> Bar:
+def bar_for(record: FeatureScores, metric: str, baseline: float, show_std: bool, show_rel_diffs: bool) -> Bar:
     "A feature's bar, labelled with its mean and, if wanted, its deviation and its change from the baseline."
     mean = record["mean"][metric]
     std = record["std"][metric]

@@ -20,7 +20,7 @@ from ..adapters.tables.frames import Table, is_frame
 from ..core.checks import Array
 from ..core.parallel import blocks
 from .models.bayesian import DRAWS
-from .models.predictor import EagerTable, Kind, Predictor
+from .models.predictor import EagerTable, Kind, ModelPredictor
 
 # %% ../../nbs/importance/01_stacking.ipynb #7cd66018
 CELLS = 2**20
@@ -147,7 +147,7 @@ def without_rounding(outputs: Array, before: Array) -> Array:
 class Batches:
     "A model with its data, which predicts copies of them in tables of a bounded size."
 
-    predictor: Predictor
+    predictor: ModelPredictor
     stack: Stacker
     rows: int
     cells: int = CELLS  # The most in one call to the model

@@ -87,14 +87,14 @@ _ENOUGH_PAIRS = 50_000
 _LEAST_REPEATS = 2
 
 
-class _Pairs(NamedTuple):
+class _DonorPairs(NamedTuple):
     rows: Array
     donors: Array
     predictions: Array
 
-    def take(self, chosen: Array) -> "_Pairs":
+    def take(self, chosen: Array) -> "_DonorPairs":
         positions = np.flatnonzero(chosen)
-        return _Pairs(self.rows[positions], self.donors[positions], self.predictions[positions])
+        return _DonorPairs(self.rows[positions], self.donors[positions], self.predictions[positions])
 
 
 @lru_cache(1)
@@ -102,7 +102,7 @@ def _random_groups(rows: int, groups: int) -> Array:
     return np.random.default_rng(0).permutation(rows) % groups
 
 
-def _change_among(pairs: _Pairs, baseline: Baseline) -> float:
+def _change_among(pairs: _DonorPairs, baseline: Baseline) -> float:
     "The metric's change on some of the pairs, or NaN if it has none there."
     if len(pairs.rows) == 0:
         return np.nan
@@ -121,7 +121,7 @@ def _change_among(pairs: _Pairs, baseline: Baseline) -> float:
     return change
 
 
-def _jackknife_error(pairs: _Pairs, baseline: Baseline, scored_groups: int) -> float:
+def _jackknife_error(pairs: _DonorPairs, baseline: Baseline, scored_groups: int) -> float:
     rows = len(baseline.y)
     each_alone = rows >= _GROUPS * _GROUP_ROWS
     groups = rows // _GROUP_ROWS if each_alone else scored_groups
@@ -164,7 +164,7 @@ class JackknifeTally:
         rows = len(self.baseline.y)
         groups = min(_GROUPS, rows)
         scored = np.tile(np.arange(rows), len(self.donors))
-        pairs = _Pairs(scored, np.concatenate(self.donors), np.concatenate(self.predictions))
+        pairs = _DonorPairs(scored, np.concatenate(self.donors), np.concatenate(self.predictions))
         unchanged = np.array_equal(pairs.predictions, self.baseline.prediction[scored])
         se = 0.0 if unchanged else _jackknife_error(pairs, self.baseline, groups)
         return _change(self.baseline, np.array(self.changes), se, groups - 1)

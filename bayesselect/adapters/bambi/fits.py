@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 import xarray as xr
 
 from .models import public_name
-from .readings import GRAPH_DRAWS, Reading, choose_reading
+from .readings import GRAPH_DRAWS, InterceptConvention, choose_reading
 from .refits import BambiRefit
 from .values import coefficient_terms
 from ..portable import Portable
@@ -51,7 +51,7 @@ def _foreign_variables(model: "Model", posterior: xr.Dataset) -> list[str]:
     return [name for name in others if name in model.data or not name.startswith(prefixes)]
 
 
-def _unexplained(reading: Reading, graph: "BambiGraph", enough: float) -> float | None:
+def _unexplained(reading: InterceptConvention, graph: "BambiGraph", enough: float) -> float | None:
     "The variance left of the stored log density. The graph's priors are used if the usual ones leave too much."
     if reading.stored is None or (reading.unexplained is not None and reading.unexplained <= enough):
         return reading.unexplained
@@ -59,7 +59,7 @@ def _unexplained(reading: Reading, graph: "BambiGraph", enough: float) -> float 
     return None if joint is None else unexplained_density(reading.stored[:, reading.checked].ravel(), joint)
 
 
-def _check_same_fit(reading: Reading, graph: "BambiGraph") -> None:
+def _check_same_fit(reading: InterceptConvention, graph: "BambiGraph") -> None:
     foreign = _foreign_variables(reading.model, reading.posterior)
     other_priors = 5 + 2 * reading.reference.draws.coefs[:, 0].size
     unexplained = _unexplained(reading, graph, _SAME_DENSITY if foreign else other_priors)

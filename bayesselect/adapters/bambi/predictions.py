@@ -15,10 +15,10 @@ import pandas as pd
 import xarray as xr
 
 from bayesselect.adapters.bambi.distributions import (
-    Censored,
+    CensoredDistribution,
     Distribution,
-    Standard,
-    Truncated,
+    ScipyDistribution,
+    TruncatedDistribution,
     distribution_of,
 )
 from .formula_responses import FormulaResponse
@@ -69,10 +69,14 @@ class BambiPredictions:
         base = distribution_of(self.family, self.parameters(table), trials)
         if not (self.censored or self.truncated):
             return base
-        if not isinstance(base, Standard):
+        if not isinstance(base, ScipyDistribution):
             raise ValueError(f"A censored or truncated response is not supported for {self.family.name!r}.")
         qualifiers = self.response.matrix(table)[:, 1:].T
-        return Censored(base, *qualifiers) if self.censored else Truncated(base, *qualifiers)
+        return (
+            CensoredDistribution(base, *qualifiers)
+            if self.censored
+            else TruncatedDistribution(base, *qualifiers)
+        )
 
 # %% ../../../nbs/adapters/bambi/15_predictions.ipynb #e9d869d5
 def read_predictions(

@@ -14,10 +14,10 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph import graph_replace
 
-from .batches import Batch, BatchGraph
+from .batches import BatchGraph, BatchValues
 from .models import BuiltModel, check_whole_data
 from .parameters import ParameterSpace
-from .rows import Block, blocks_of, row_log_likelihood
+from .rows import ObservedVariable, blocks_of, row_log_likelihood
 from ...core.checks import Array
 from ...core.parallel import blocks, interruptible, progress
 
@@ -98,7 +98,7 @@ class Density:
             return None
         return graph if graph.cells <= _MOST_BATCH_CELLS else None
 
-    def _in_batches(self, points: Array) -> Batch:
+    def _in_batches(self, points: Array) -> BatchValues:
         flat = points.reshape(-1, points.shape[-1])
         values = np.empty(len(flat))
         imprecise = np.zeros(len(flat), bool)
@@ -107,10 +107,10 @@ class Density:
                 values[block], imprecise[block] = self._batch_graph(flat[block])
         elif len(flat):
             values = self._joint(flat)
-        return Batch(values.reshape(points.shape[:-1]), imprecise.reshape(points.shape[:-1]))
+        return BatchValues(values.reshape(points.shape[:-1]), imprecise.reshape(points.shape[:-1]))
 
     @cached_property
-    def blocks(self) -> list[Block]:
+    def blocks(self) -> list[ObservedVariable]:
         "How the observed variables divide into rows."
         return blocks_of(self.model, self.split_vectors)
 

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
-from ..posterior import Roles
+from ..posterior import FeatureRoles
 from ..priors import EXACT_FIT, MAX_SIZE
 from ...core.checks import Array, listing, varying
 from ...core.diagnostics import Diagnostic, Severity
@@ -35,7 +35,7 @@ class StandardisedData:
     scale: Array  # Likewise
     columns: Array  # The original position of each usable column
     widths: Array  # The number of columns in each free term
-    roles: Roles
+    roles: FeatureRoles
 
     @property
     def kept(self) -> int:
@@ -138,7 +138,7 @@ def standardise(
         scale=scale,
         columns=columns,
         widths=widths[terms],
-        roles=Roles(free=terms, kept=np.array(kept, int), features=len(widths)),
+        roles=FeatureRoles(free=terms, kept=np.array(kept, int), features=len(widths)),
     )
     if data.room < 0:
         raise ValueError(

@@ -17,7 +17,7 @@ from .exact import enumerate_models
 from .space import ModelSpace, enumeration_cost
 from ..posterior import BEST_MODELS, Posterior, SearchOptions
 from ..priors import MAX_SIZE, CoefficientPrior, log_model_prior, log_prior_odds
-from ..sampling.gaussian_runs import Sample, sample_models
+from ..sampling.gaussian_runs import SampledAverages, sample_models
 from ..sampling.gibbs import chain_problem
 from ...core.checks import Array, listing
 from ...core.diagnostics import Diagnostic, Severity
@@ -79,7 +79,7 @@ def _short_columns(data: StandardisedData) -> Array:
 
 
 def _check_sample(
-    sample: Sample, data: StandardisedData, names: Sequence[str], precision: float
+    sample: SampledAverages, data: StandardisedData, names: Sequence[str], precision: float
 ) -> list[Diagnostic]:
     "Refuse a posterior that our limit on size has cut short, and report one that is not precise enough."
     if data.largest_k == MAX_SIZE < len(data.columns):

@@ -44,7 +44,7 @@ class Totals:
         )
 
 # %% ../../../nbs/averaging/enumeration/08_exact.ipynb #c4f15781
-class _Batch(NamedTuple):
+class _PrefixBatch(NamedTuple):
     "What is kept of some prefixes."
 
     totals: Totals
@@ -52,7 +52,7 @@ class _Batch(NamedTuple):
     log_bounds: Array  # No model of the prefix weighs more
 
 
-def _walk_batch(space: ModelSpace, prefixes: Array) -> _Batch:
+def _walk_batch(space: ModelSpace, prefixes: Array) -> _PrefixBatch:
     "Walk some prefixes, and add up what they find."
     walks = space.walk(prefixes)
     by_prefix = (len(prefixes), -1)
@@ -73,7 +73,7 @@ def _walk_batch(space: ModelSpace, prefixes: Array) -> _Batch:
         squares=walks.squares @ shares / shares.sum(),
     )
     log_bounds = log_sum_exp((walks.log_best + log_points).reshape(by_prefix))
-    return _Batch(totals, log_sum_exp(log_masses.reshape(by_prefix)), log_bounds)
+    return _PrefixBatch(totals, log_sum_exp(log_masses.reshape(by_prefix)), log_bounds)
 
 # %% ../../../nbs/averaging/enumeration/08_exact.ipynb #354d1fde
 @dataclass(frozen=True, eq=False)

@@ -18,7 +18,7 @@ from sklearn.utils.validation import check_is_fitted
 from ...adapters.tables.estimators import record_features
 from ...adapters.tables.frames import Table
 from ..enumeration.exact import enumerate_models
-from .grid import Grid, check_grid, read_prior
+from .grid import ScaleGrid, check_grid, read_prior
 from .models import LazyList, RidgeModels, ridge_space
 from .quadrature import RandomVariable
 from .ridge import log_normaliser
@@ -32,7 +32,7 @@ from ...core.parallel import check_jobs
 _MAX_WORK = 2**38  # Models times grid points: about ten minutes on two cores
 
 
-def _check_size(features: int, grid: Grid) -> None:
+def _check_size(features: int, grid: ScaleGrid) -> None:
     "Refuse a search that would take too long."
     limit = int(np.log2(_MAX_WORK / grid.log_weights.size))
     if features > limit:
@@ -75,7 +75,7 @@ class ExhaustiveLinearRegression(BaseEstimator):
         verbose: bool = True,  # Show progress on long runs
     ) -> Self:
         "Weigh every model."
-        grid = Grid(
+        grid = ScaleGrid(
             noise=read_prior(self.sigma_noise_points, "sigma_noise_points"),
             coef=read_prior(self.sigma_coef_points, "sigma_coef_points"),
         )

@@ -14,7 +14,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from ..enumeration.space import ModelSpace, RidgeScales
-from .grid import Grid
+from .grid import ScaleGrid
 from .ridge import log_normaliser, ridge_fit
 from ...core.checks import Array
 
@@ -62,7 +62,7 @@ def ridge_space(
     gram: Array,  # Of y and then the columns
     rows: int,
     log_prior: Array,  # By the number of features in
-    grid: Grid,
+    grid: ScaleGrid,
 ) -> ModelSpace:
     "Every subset of the columns, at every point of the grid."
     noise = grid.noise.positions[:, None]
@@ -86,7 +86,7 @@ class GridFit(NamedTuple):
 class RidgeModels:
     "The models of a `ridge_space`, one at a time."
 
-    def __init__(self, space: ModelSpace, rows: int, grid: Grid) -> None:
+    def __init__(self, space: ModelSpace, rows: int, grid: ScaleGrid) -> None:
         self.space = space
         self.rows = rows
         self.grid = grid

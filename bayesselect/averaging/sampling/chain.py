@@ -12,7 +12,7 @@ import numpy as np
 
 from ..priors import IMPOSSIBLE
 from bayesselect.averaging.sampling.updates import (
-    Current,
+    ChainState,
     Solved,
     follow,
     go_to,
@@ -56,7 +56,7 @@ MAX_LOG_ODDS = 700.0  # The exponential overflows soon after
 # %% ../../../nbs/averaging/sampling/02_chain.ipynb #e2e83599
 @inline_kernel
 def _flipped_evidence(
-    space: Space, surrogate: Surrogate, current: Current, solved: Solved, term: int
+    space: Space, surrogate: Surrogate, current: ChainState, solved: Solved, term: int
 ) -> float:
     "The evidence with a one-parameter term as `mark` has left it, without changing the fit."
     j = space.starts[term]
@@ -79,7 +79,7 @@ def _flipped_evidence(
 def _draw_term(
     space: Space,
     surrogate: Surrogate,
-    current: Current,
+    current: ChainState,
     solved: Solved,
     term: int,
     log_bias: float,
@@ -110,7 +110,7 @@ def _draw_term(
 def _flip_pair(
     space: Space,
     surrogate: Surrogate,
-    current: Current,
+    current: ChainState,
     solved: Solved,
     first: int,
     second: int,
@@ -137,7 +137,7 @@ def _flip_pair(
 def _flip_and_rescale(
     space: Space,
     surrogate: Surrogate,
-    current: Current,
+    current: ChainState,
     solved: Solved,
     terms: Array,
     scale: int,
@@ -174,7 +174,7 @@ def _pick(uniform: float, count: int) -> tuple[int, float]:
 
 
 @inline_kernel
-def _turnover_bias(space: Space, moves: Moves, current: Current, term: int) -> float:
+def _turnover_bias(space: Space, moves: Moves, current: ChainState, term: int) -> float:
     "The log chance of proposing to undo this term's flip, over that of proposing it."
     width = space.starts[term + 1] - space.starts[term]
     turns = np.searchsorted(moves.schedule, term + 1) - np.searchsorted(moves.schedule, term)
@@ -188,7 +188,7 @@ def _make_steps(
     space: Space,
     surrogate: Surrogate,
     moves: Moves,
-    current: Current,
+    current: ChainState,
     solved: Solved,
     uniforms: Array,  # (steps, 3)
     inside: Array,
@@ -243,7 +243,7 @@ def _run(
     space: Space,
     surrogate: Surrogate,
     moves: Moves,
-    current: Current,
+    current: ChainState,
     solved: Solved,
     starts: StateTable,
     spacing: int,

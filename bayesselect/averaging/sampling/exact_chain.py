@@ -13,11 +13,11 @@ from scipy import special
 from tqdm import tqdm
 
 from .chain import new_tally, run_chains
-from .pilot import Chains
+from .pilot import SurrogateChains
 from ..surrogate.laplace import Refitter, refit_cost
 from bayesselect.averaging.surrogate.reweighting import (
     GROUPS,
-    Weighed,
+    WeightedStates,
     indicators,
     jackknife,
     leaving_out,
@@ -35,7 +35,7 @@ _ACCEPTANCE = 0.45
 
 class _ExactChains:
     def __init__(
-        self, chains: Chains, starts: list[State], refitter: Refitter, rng: np.random.Generator
+        self, chains: SurrogateChains, starts: list[State], refitter: Refitter, rng: np.random.Generator
     ) -> None:
         self.chains = chains
         self.refitter = refitter
@@ -75,7 +75,7 @@ class _ExactChains:
 _FEW_VISITS = 10
 
 
-def _summarise(visits: list[Counter[State]], exact: _ExactChains) -> Weighed:
+def _summarise(visits: list[Counter[State]], exact: _ExactChains) -> WeightedStates:
     states = list(dict.fromkeys(state for group in visits for state in group))
     counts = np.array([[group.get(state, 0) for state in states] for group in visits], float)
     totals = leaving_out(split_mass(counts, indicators(states, exact.table.holds.shape[1])))
@@ -83,7 +83,9 @@ def _summarise(visits: list[Counter[State]], exact: _ExactChains) -> Weighed:
     proposed = log_odds_of(type(totals)(*(part.sum(axis=0) for part in exact.proposed)))
     rare = totals.inside[0] < _FEW_VISITS
     estimate = np.where(rare, np.minimum(proposed, np.log(_FEW_VISITS / counts.sum())), log_odds[0])
-    return Weighed(states, counts.sum(axis=0) / counts.sum(), estimate, jackknife(special.expit(log_odds)))
+    return WeightedStates(
+        states, counts.sum(axis=0) / counts.sum(), estimate, jackknife(special.expit(log_odds))
+    )
 
 # %% ../../../nbs/averaging/sampling/05_exact_chain.ipynb #9036d260
 _WARM_UP = 30
@@ -91,14 +93,14 @@ _FIRST_ROUNDS = 40
 
 
 def run_exact_chains(
-    chains: Chains,
-    rough: Weighed,  # The chains start at states drawn from this
+    chains: SurrogateChains,
+    rough: WeightedStates,  # The chains start at states drawn from this
     refitter: Refitter,
     precision: float,
     budget: float,  # In the units of `refit_cost`
     rng: np.random.Generator,
     bar: tqdm,
-) -> Weighed:
+) -> WeightedStates:
     "Sample the refitted posterior until it is precise enough, or the budget is spent."
     starts = [rough.states[i] for i in np.sort(rng.choice(len(rough.states), _CHAINS, p=rough.weights))]
     exact = _ExactChains(chains, starts, refitter, rng)

@@ -13,7 +13,7 @@ import numpy as np
 
 from ..enumeration.columns import DEPENDENT
 from ..enumeration.simd import step
-from .sweep import Swept
+from .sweep import SweptGram
 from ...core.checks import Array
 
 # %% ../../../nbs/averaging/sampling/08_jumps.ipynb #41602c67
@@ -63,7 +63,7 @@ def span(ragged: Ragged, index: int) -> slice:
 
 # %% ../../../nbs/averaging/sampling/08_jumps.ipynb #38757e89
 @step
-def _swept_entry(swept: Swept, size: int, first: int, second: int, correlation: float) -> float:
+def _swept_entry(swept: SweptGram, size: int, first: int, second: int, correlation: float) -> float:
     "The entry of the swept matrix for two different columns."
     entry = correlation
     for s in range(size):
@@ -76,7 +76,7 @@ def _swept_entry(swept: Swept, size: int, first: int, second: int, correlation: 
 
 
 @step
-def _is_member(swept: Swept, size: int, column: int) -> bool:
+def _is_member(swept: SweptGram, size: int, column: int) -> bool:
     found = False
     for s in range(size):
         found |= swept.members[s] == column
@@ -96,7 +96,7 @@ def _pivot(block: Array, width: int, a: int) -> float:
 # %% ../../../nbs/averaging/sampling/08_jumps.ipynb #05b22190
 @step
 def jump_change(
-    swept: Swept,
+    swept: SweptGram,
     size: int,  # The number of members
     columns: Array,  # Those to flip
     gram: Array,  # Their block of the Gram matrix, flattened

@@ -15,10 +15,10 @@ from tqdm import tqdm
 
 from .chain import Tally, new_tally
 from .exact_chain import run_exact_chains
-from .pilot import Chains, Stretch, disputes, taught
+from .pilot import ChainRun, SurrogateChains, disputes, taught
 from ..surrogate.calibration import calibrated
 from ..surrogate.laplace import Refitter, refit_cost
-from ..surrogate.reweighting import GROUPS, Reweighted, Weighed, reweight
+from ..surrogate.reweighting import GROUPS, Reweighted, WeightedStates, reweight
 from ..surrogate.space import State
 from ...core.checks import Array
 from ...core.parallel import show_share
@@ -43,7 +43,7 @@ class _Effort(NamedTuple):
     saves: float
 
 
-def _first_effort(chains: Chains) -> _Effort:
+def _first_effort(chains: SurrogateChains) -> _Effort:
     "Enough states for posterior draws, and enough steps to try every term."
     if chains.problem.exact is not None:
         saves = 128.0
@@ -60,10 +60,10 @@ def _next_effort(done: _Effort, found: Reweighted, precision: float) -> _Effort:
     return _Effort(steps, saves)
 
 
-class _Record:
+class _ChainHistory:
     "All that the chains have found since they last agreed to start again."
 
-    def __init__(self, chains: Chains) -> None:
+    def __init__(self, chains: SurrogateChains) -> None:
         self.tally = new_tally(GROUPS, chains.problem.space)
         self.states: list[State] = []
         self.groups: list[Array] = []
@@ -71,7 +71,9 @@ class _Record:
         self.done = _Effort(0, 0)
         self.saved = chains.states  # By the last run
 
-    def extend(self, chains: Chains, effort: _Effort, refitter: Refitter, rng: np.random.Generator) -> Chains:
+    def extend(
+        self, chains: SurrogateChains, effort: _Effort, refitter: Refitter, rng: np.random.Generator
+    ) -> SurrogateChains:
         "Run the chains, and return them as they then stand."
         saves = max(1, round(effort.saves))
         spacing = max(int(np.ceil(effort.steps / saves)), min(len(chains.moves.schedule), 50))
@@ -92,17 +94,17 @@ class _Record:
 
 # %% ../../../nbs/averaging/sampling/06_runs.ipynb #5cba89f2
 def sample_states(
-    chains: Chains,  # From the pilot
+    chains: SurrogateChains,  # From the pilot
     refitter: Refitter,
     precision: float,  # The largest error to accept in a probability
     rng: np.random.Generator,
     bar: tqdm,
-) -> Weighed:
+) -> WeightedStates:
     "Sample until every probability is precise enough, or the budget is spent."
     problem = chains.problem
     per_refit = 0 if problem.exact is not None else refit_cost(problem, chains.size)
     budget = max(_BUDGET, _LEAST_REFITS * per_refit) * max(1, (_DEFAULT_PRECISION / precision) ** 2)
-    record = _Record(chains)
+    record = _ChainHistory(chains)
     effort = _first_effort(chains)
     spent = 0.0
     restarts = 0
@@ -121,7 +123,7 @@ def sample_states(
                 chains, surrogate=calibrated(chains.surrogate, record.states, inclusion, refitter)
             )
             chains = replace(chains, states=chains.run(1, int(effort.steps / 4), rng, refitter.n_jobs).ends)
-            record = _Record(chains)
+            record = _ChainHistory(chains)
             continue
         if found.efficiency < _POOR:
             return run_exact_chains(
@@ -131,12 +133,12 @@ def sample_states(
         if error <= precision or spent >= budget:
             return found.result
         show_share(bar, max(spent / budget, (precision / error) ** 2))
-        so_far = Stretch(record.tally, record.saved)
+        so_far = ChainRun(record.tally, record.saved)
         chains = taught(chains, so_far)
         if disputes(so_far) and restarts < _MOST_RESTARTS:
             restarts += 1
             chains = replace(chains, states=chains.run(1, int(effort.steps), rng, refitter.n_jobs).ends)
-            record = _Record(chains)
+            record = _ChainHistory(chains)
             continue
         effort = _next_effort(record.done, found, precision)
         cost = GROUPS * (effort.steps * chains.step_cost + effort.saves * per_refit)

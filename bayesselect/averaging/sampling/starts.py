@@ -13,7 +13,7 @@ import numpy as np
 from .chain import Moves, new_tally, run_chains
 from .updates import score_states
 from ..screening import Correlates, best_pairs, joint_ranking
-from ..surrogate.problem import Problem
+from ..surrogate.problem import AveragingProblem
 from ..surrogate.quadratic import Surrogate
 from ..surrogate.reweighting import GROUPS
 from ..surrogate.space import State, StateTable, as_table, smallest_state
@@ -24,7 +24,7 @@ from ...core.compiled import as_lists
 _LARGE_MODEL = 100  # Columns
 
 
-def _filled(problem: Problem, ranked: Iterable[int], most: int) -> tuple[int, ...]:
+def _filled(problem: AveragingProblem, ranked: Iterable[int], most: int) -> tuple[int, ...]:
     "The kept terms, and as many of `ranked` as fit in `most` more columns."
     widths = problem.columns.widths
     terms = set(smallest_state(problem.space).terms)
@@ -38,7 +38,7 @@ def _filled(problem: Problem, ranked: Iterable[int], most: int) -> tuple[int, ..
     return tuple(sorted(terms))
 
 
-def _at_best_scale(problem: Problem, surrogate: Surrogate, terms: tuple[int, ...]) -> State:
+def _at_best_scale(problem: AveragingProblem, surrogate: Surrogate, terms: tuple[int, ...]) -> State:
     space = problem.space
     states = [State(terms, scale) for scale in range(len(space.precisions))]
     return states[score_states(space, surrogate, as_table(states, space)).log_posterior.argmax()]
@@ -48,7 +48,9 @@ _SHEDDING_SWEEPS = 30
 _LARGE_SCALE = 16.0
 
 
-def _shed(problem: Problem, surrogate: Surrogate, terms: tuple[int, ...], rng: np.random.Generator) -> State:
+def _shed(
+    problem: AveragingProblem, surrogate: Surrogate, terms: tuple[int, ...], rng: np.random.Generator
+) -> State:
     "What is left of a model when its needless terms have gone, with the scale held large meanwhile."
     space = problem.space
     point = int(np.abs(np.log(space.precisions * _LARGE_SCALE**2)).argmin())
@@ -64,7 +66,7 @@ def _shed(problem: Problem, surrogate: Surrogate, terms: tuple[int, ...], rng: n
 
 # %% ../../../nbs/averaging/sampling/03_starts.ipynb #e6ff1368
 def dispersed_starts(
-    problem: Problem,
+    problem: AveragingProblem,
     surrogate: Surrogate,
     residual: Array,  # Of the model with no terms, as (predictors, rows)
     correlates: Correlates,  # Of the columns

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from ..posterior import BEST_MODELS, RankedSubsets
-from .gibbs import Stretch
+from .gibbs import GibbsRun
 from ...core.checks import Array
 
 # %% ../../../nbs/averaging/sampling/10_visits.ipynb #f6f9e89b
@@ -39,7 +39,7 @@ class SampledSubsets:
         return np.unpackbits(packed, axis=1, count=self.terms)
 
 # %% ../../../nbs/averaging/sampling/10_visits.ipynb #6fe7bf76
-def _replay(stretch: Stretch, steps: Array) -> Array:
+def _replay(stretch: GibbsRun, steps: Array) -> Array:
     "The models at these steps, which are in increasing order."
     flips = stretch.sums.flips
     first_affected = np.searchsorted(steps, np.arange(len(flips)), side="right")
@@ -48,7 +48,7 @@ def _replay(stretch: Stretch, steps: Array) -> Array:
     return (stretch.start.astype(np.uint8) + np.cumsum(changes[:-1], axis=0, dtype=np.uint8)) & 1
 
 
-def _models_at(stretches: Sequence[Stretch], positions: Array) -> Array:
+def _models_at(stretches: Sequence[GibbsRun], positions: Array) -> Array:
     "The packed models at these positions among all the steps."
     order = np.argsort(positions)
     firsts = np.cumsum([0, *(len(stretch.sums.flips) for stretch in stretches)])
@@ -58,7 +58,7 @@ def _models_at(stretches: Sequence[Stretch], positions: Array) -> Array:
     return np.vstack(models)[np.argsort(order)]
 
 # %% ../../../nbs/averaging/sampling/10_visits.ipynb #a0475283
-def _label_models(stretches: Sequence[Stretch], rng: np.random.Generator) -> Array:
+def _label_models(stretches: Sequence[GibbsRun], rng: np.random.Generator) -> Array:
     "For each step, a label from 0 up, which is the same wherever the model is."
     keys = rng.integers(2**63, size=len(stretches[0].start))
     fingerprints = []
@@ -69,7 +69,7 @@ def _label_models(stretches: Sequence[Stretch], rng: np.random.Generator) -> Arr
 
 # %% ../../../nbs/averaging/sampling/10_visits.ipynb #4005bc6c
 def summarise_visits(
-    stretches: Sequence[Stretch],
+    stretches: Sequence[GibbsRun],
     rng: np.random.Generator,
 ) -> SampledSubsets:
     "The draws and the best models of some stretches."

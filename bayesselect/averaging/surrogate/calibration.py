@@ -10,7 +10,7 @@ import numpy as np
 
 from ..sampling.updates import score_states, sizes_of
 from .laplace import Refitter
-from .problem import Problem
+from .problem import AveragingProblem
 from .quadratic import Surrogate
 from .space import State, as_table
 from ...core.checks import Array
@@ -20,7 +20,7 @@ _PROBED = 200
 _PROBES = 4
 
 
-def _probes(states: list[State], inclusion: Array, problem: Problem) -> list[State]:
+def _probes(states: list[State], inclusion: Array, problem: AveragingProblem) -> list[State]:
     "Some of the states, each with one more term."
     rare = [term for term in np.argsort(-inclusion) if inclusion[term] * len(states) < 3 * _PROBES]
     terms = np.repeat([term for term in rare if problem.space.free[term]][:_PROBED], _PROBES).tolist()

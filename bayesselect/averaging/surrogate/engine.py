@@ -11,14 +11,14 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import special
 
-from ..posterior import Posterior, Roles, SearchOptions
+from ..posterior import FeatureRoles, Posterior, SearchOptions
 from ..priors import log_prior_odds
 from ..sampling.pilot import run_pilot
 from ..sampling.runs import sample_states
 from .corrections import correct_laplace, merged, with_sure_terms
 from .enumeration import count_states, enumerate_states
 from .laplace import Refitter
-from .problem import Problem, pose
+from .problem import AveragingProblem, pose
 from .results import general_models, modes_of, moments
 from .space import Space, TermPrior
 from ...core.checks import Array
@@ -35,7 +35,7 @@ _PREFERRED_STATES = 2**15
 _MOST_STATES = 2**24
 
 
-def choose_method(problem: Problem, method: str) -> str:
+def choose_method(problem: AveragingProblem, method: str) -> str:
     "Whether to enumerate or sample. A search that cannot be done is refused."
     states = count_states(problem.space)
     if method == "enumerate" and states > _MOST_STATES:
@@ -93,7 +93,9 @@ def average_general(
     result = corrected.weighed
     predictors = slice(None) if family.predictor_per_class else 0
     free = problem.space.free
-    roles = Roles(problem.columns.terms[free], np.flatnonzero([each.kept for each in priors]), len(priors))
+    roles = FeatureRoles(
+        problem.columns.terms[free], np.flatnonzero([each.kept for each in priors]), len(priors)
+    )
     converged = [refitter.known[state].converged for state in result.states if state in refitter.known]
     return Posterior(
         inclusion=roles.by_feature(special.expit(result.log_odds[free]), kept=1.0),

@@ -14,9 +14,9 @@ from tqdm import tqdm
 
 from ..priors import IMPOSSIBLE
 from ..sampling.chain import Tally
-from ..sampling.pilot import Chains
+from ..sampling.pilot import SurrogateChains
 from bayesselect.averaging.sampling.updates import (
-    Current,
+    ChainState,
     Solved,
     follow,
     go_to,
@@ -30,7 +30,7 @@ from bayesselect.averaging.sampling.updates import (
 )
 from .laplace import Refitter, refit_cost
 from .quadratic import Surrogate
-from .reweighting import GROUPS, Weighed, reweight
+from .reweighting import GROUPS, WeightedStates, reweight
 from .space import Space, StateTable
 from ...core.checks import Array
 from ...core.parallel import show_share
@@ -48,7 +48,7 @@ _REFRESH = 256  # Updates between fresh solutions
 def _score_models(
     space: Space,
     surrogate: Surrogate,
-    current: Current,
+    current: ChainState,
     solved: Solved,
     free: Array,
     scores: Array,
@@ -67,7 +67,7 @@ def _score_models(
         scores[step ^ (step >> 1)] = log_prior(space, current) + solved_evidence(space, surrogate, solved)
 
 
-class _Listing:
+class _EnumeratedStates:
     "Every state's weight under the surrogate."
 
     def __init__(self, space: Space, surrogate: Surrogate, bar: tqdm) -> None:
@@ -119,14 +119,16 @@ class _Listing:
         return positions[counts], stands_for[:, counts]
 
 # %% ../../../nbs/averaging/surrogate/08_enumeration.ipynb #697939c0
-def _from_all(listing: _Listing, table: StateTable, log_ratios: Array) -> Weighed:
+def _from_all(listing: _EnumeratedStates, table: StateTable, log_ratios: Array) -> WeightedStates:
     log_weights = listing.log_weights.ravel()[listing.possible] + log_ratios
     sides = [
         [special.logsumexp(np.append(log_weights[side], IMPOSSIBLE)) for side in (holds, ~holds)]
         for holds in table.holds.T
     ]
     inside, outside = np.reshape(sides, (-1, 2)).T
-    return Weighed(table.states(), special.softmax(log_weights), inside - outside, np.zeros(len(inside)))
+    return WeightedStates(
+        table.states(), special.softmax(log_weights), inside - outside, np.zeros(len(inside))
+    )
 
 # %% ../../../nbs/averaging/surrogate/08_enumeration.ipynb #16c30113
 _FIRST_COUNT = 1024
@@ -136,15 +138,15 @@ _MOST_REFITS = 2**18
 
 
 def enumerate_states(
-    chains: Chains,  # From the pilot
+    chains: SurrogateChains,  # From the pilot
     refitter: Refitter,
     precision: float,  # The largest error to accept in a probability
     rng: np.random.Generator,
     bar: tqdm,
-) -> Weighed:
+) -> WeightedStates:
     "Weigh every state, refitting as many as it takes."
     problem = chains.problem
-    listing = _Listing(problem.space, chains.surrogate, bar)
+    listing = _EnumeratedStates(problem.space, chains.surrogate, bar)
     total = len(listing.possible)
     if problem.exact is not None:
         count = 16 * _FIRST_COUNT

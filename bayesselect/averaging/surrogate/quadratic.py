@@ -73,7 +73,7 @@ def hessian_among(surrogate: Surrogate, rows: Array, columns: Array) -> Array:
     )
 
 # %% ../../../nbs/averaging/surrogate/03_quadratic.ipynb #d7e0bd30
-class _Derivatives(NamedTuple):
+class _WeightedDerivatives(NamedTuple):
     "Weighted derivatives at one point. The channels are our linear predictors, then the auxiliary parameters."
 
     score: Array  # (channels, rows)
@@ -81,7 +81,7 @@ class _Derivatives(NamedTuple):
     aux_curvature: Array  # (auxiliary, auxiliary), summed over the rows
 
 
-def _derivatives(likelihood: Likelihood, eta: Array, aux: Array) -> _Derivatives:
+def _derivatives(likelihood: Likelihood, eta: Array, aux: Array) -> _WeightedDerivatives:
     "The derivatives, averaged over linear predictors of the shape (predictors, draws, rows)."
     predictors, draws, _ = eta.shape
     local = likelihood.by_row(np.tensordot(likelihood.mixing, eta, 1), np.tile(aux, (draws, 1)))
@@ -97,10 +97,10 @@ def _derivatives(likelihood: Likelihood, eta: Array, aux: Array) -> _Derivatives
     mixing = np.eye(len(score))
     mixing[:predictors, :predictors] = likelihood.mixing
     curvature = np.tensordot(likelihood.mixing.T, mixing.T @ curvature, 1)
-    return _Derivatives(mixing.T @ score, curvature, totals[predictors:, predictors:])
+    return _WeightedDerivatives(mixing.T @ score, curvature, totals[predictors:, predictors:])
 
 
-def _base_hessian(likelihood: Likelihood, local: _Derivatives) -> Array:
+def _base_hessian(likelihood: Likelihood, local: _WeightedDerivatives) -> Array:
     "The base's Hessian, raised where needed so that no model's Hessian is indefinite."
     predictors = likelihood.predictors
     hessian = np.diag(likelihood.base_precision)
@@ -134,7 +134,7 @@ def expand_around(
     columns = likelihood.columns[:-2]
     eta = from_terms + base[:predictors, None]
     local = _derivatives(likelihood, eta[:, None] + deviations, base[predictors:])
-    local = _Derivatives(local.score, stiffness * local.curvature, stiffness * local.aux_curvature)
+    local = _WeightedDerivatives(local.score, stiffness * local.curvature, stiffness * local.aux_curvature)
     # The quadratic's downhill slope where all terms are 0, in each channel and row
     pull = np.einsum("ar,acr->cr", from_terms, local.curvature) - local.score
     base_pull = pull.sum(axis=1) - likelihood.base_precision * (base - likelihood.base_centre)

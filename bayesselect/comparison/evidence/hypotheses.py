@@ -23,7 +23,7 @@ from .ordinates import kernel_density
 from .priors import check_proper, simulate_prior
 from .savage_dickey import check_fit, check_testable, point_null_factor
 from .statements import Statement, for_every_entry
-from ..fits import Fit
+from ..fits import FittedModel
 from ...core.checks import Array, Seed, as_seed, listing
 from ...core.diagnostics import Diagnostic, Severity, warn
 
@@ -31,7 +31,7 @@ from ...core.diagnostics import Diagnostic, Severity, warn
 type Condition = Callable[[xr.Dataset], xr.DataArray]  # From draws to whether it holds in each
 
 
-class _Draws(NamedTuple):
+class _PriorAndPosterior(NamedTuple):
     prior: xr.Dataset
     posterior: xr.Dataset
 
@@ -72,7 +72,7 @@ _PRIOR_DRAWS = 100_000
 _MOST_NUMBERS = 20_000_000  # Large models get fewer draws, to bound the memory
 
 
-def _with_prior(fit: Fit, posterior: xr.Dataset, seed: int) -> _Draws:
+def _with_prior(fit: FittedModel, posterior: xr.Dataset, seed: int) -> _PriorAndPosterior:
     "The posterior beside prior draws of its variables, with the same labels."
     model = fit.density.model
     names = [str(name) for name in posterior]
@@ -86,7 +86,7 @@ def _with_prior(fit: Fit, posterior: xr.Dataset, seed: int) -> _Draws:
         values = simulated[name].reshape(1, -1, *ordered.shape)
         variable = xr.DataArray(values, ordered.coords, ("chain", "draw", *ordered.dims))
         prior[name] = variable.transpose("chain", "draw", *entries.dims)
-    return _Draws(xr.Dataset(prior), posterior)
+    return _PriorAndPosterior(xr.Dataset(prior), posterior)
 
 # %% ../../../nbs/comparison/evidence/12_hypotheses.ipynb #54d54525
 _LEAST_INSIDE = 20  # Effective draws in a region
@@ -122,12 +122,14 @@ def _ratio(posterior: Estimate, prior: Estimate) -> Estimate:
     return Estimate(posterior.value - prior.value, float(np.hypot(posterior.se, prior.se)), diagnostics)
 
 
-def _between_regions(first: Condition, second: Condition, names: tuple[str, str], draws: _Draws) -> Estimate:
+def _between_regions(
+    first: Condition, second: Condition, names: tuple[str, str], draws: _PriorAndPosterior
+) -> Estimate:
     prior, posterior = (_log_share_ratio(_holds(first, each), _holds(second, each), names) for each in draws)
     return _ratio(posterior, prior)
 
 # %% ../../../nbs/comparison/evidence/12_hypotheses.ipynb #3a5d9b3f
-def _free_against_point(null: Statement, fit: Fit, draws: _Draws, seed: int) -> Estimate:
+def _free_against_point(null: Statement, fit: FittedModel, draws: _PriorAndPosterior, seed: int) -> Estimate:
     assert null.sides is not None
     left, right = null.sides
     model = fit.density.model
@@ -198,7 +200,7 @@ def hypothesis_bayes_factor(
     "The Bayes factor of a constraint on the parameters."
     seed = as_seed(random_seed)
     built = build(model)
-    fit = Fit(Density(built, progressbar), idata)
+    fit = FittedModel(Density(built, progressbar), idata)
     stored = posterior_of(idata)
     posterior = stored[[name for name in built.parameter_names + built.derived_names if name in stored]]
     first = _read(hypothesis, posterior)

@@ -21,7 +21,7 @@ from .estimates import Estimate, as_diagnostics, is_reliable, verdict
 from .modes import bridge_all_modes
 from .priors import WHOLE_PRIOR, check_proper, log_prior_mass, simulate_prior
 from .smc import check_started_from_prior, cross_check, pool_chains
-from ..fits import Fit
+from ..fits import FittedModel
 from ...core.checks import Seed, as_seed, check_option, listing
 from ...core.convergence import check_divergences
 from ...core.diagnostics import Diagnostic, Severity, warn
@@ -59,7 +59,7 @@ class Evidence(Summarised):
         )
 
 # %% ../../../nbs/comparison/evidence/07_marginal.ipynb #7c594738
-def bridge_evidence(fit: Fit, log_mass: Estimate, seed: int) -> Estimate:
+def bridge_evidence(fit: FittedModel, log_mass: Estimate, seed: int) -> Estimate:
     "The log evidence by bridge sampling, under the normalised prior."
     fit.check_log_density()
     rng = np.random.default_rng([seed, 1])  # Not the stream that simulated the prior
@@ -77,12 +77,12 @@ _NUTS_CHAINS = 4
 _NUTS_DRAWS = 2000
 
 
-def _by_bridge(density: Density, fit: Fit | None, shared: SharedPrior, seed: int) -> Estimate:
+def _by_bridge(density: Density, fit: FittedModel | None, shared: SharedPrior, seed: int) -> Estimate:
     log_mass = log_prior_mass(
         density, seed, shared.terms
     )  # First, to refuse a hopeless prior before sampling
     if fit is None:
-        fit = Fit(density, sample_nuts(density, _NUTS_CHAINS, _NUTS_DRAWS, seed))
+        fit = FittedModel(density, sample_nuts(density, _NUTS_CHAINS, _NUTS_DRAWS, seed))
     return bridge_evidence(fit, log_mass, seed)
 
 # %% ../../../nbs/comparison/evidence/07_marginal.ipynb #4e3fb3b8
@@ -91,7 +91,7 @@ _SMC_PARTICLES = 1500
 _LEAST_TO_BRIDGE = 100  # Particles in a chain
 
 
-def _by_smc(density: Density, fit: Fit | None, shared: SharedPrior, seed: int) -> Estimate:
+def _by_smc(density: Density, fit: FittedModel | None, shared: SharedPrior, seed: int) -> Estimate:
     if shared.names:
         raise ValueError('SMC starts from the prior, so it cannot take shared_improper. Use method="bridge".')
     if fit is not None and from_smc(fit.idata):
@@ -101,7 +101,7 @@ def _by_smc(density: Density, fit: Fit | None, shared: SharedPrior, seed: int) -
         prior = simulate_prior(density, _SMC_CHAINS * _SMC_PARTICLES, seed)
         count = min(_SMC_PARTICLES, len(prior.points) // _SMC_CHAINS)
         particles = prior.points[: _SMC_CHAINS * count].reshape(_SMC_CHAINS, count, -1)
-        fit = Fit(density, sample_smc(density, particles, seed))
+        fit = FittedModel(density, sample_smc(density, particles, seed))
         log_mass = prior.log_mass
     pooled = pool_chains(chain_estimates(fit.idata))
     if fit.points.shape[1] < _LEAST_TO_BRIDGE:
@@ -128,7 +128,7 @@ def marginal_likelihood(
     density = Density(built, progressbar)
     shared = shared_prior(density, shared_improper, assume_normalised)
     check_proper(built, assume_normalised, shared=shared.terms)
-    fit = None if idata is None else Fit(density, idata)
+    fit = None if idata is None else FittedModel(density, idata)
     estimate = estimators[method](density, fit, shared, seed)
     evidence = Evidence(
         log_ml=estimate.value,

@@ -23,7 +23,7 @@ from .estimates import Estimate, check_draws, estimate_mean, located
 from .modes import ModeSearch, check_modes
 from .ordinates import kernel_density, marginal_density
 from .priors import check_proper, simulate_prior
-from ..fits import Fit
+from ..fits import FittedModel
 from ...core.checks import Array, Seed, as_numbers, as_seed, listing
 from ...core.convergence import check_divergences
 from ...core.diagnostics import Diagnostic, Severity, warn
@@ -46,7 +46,7 @@ _TRIAL_DRAWS = 10
 _ROUNDING = 1e-9
 
 
-def _unconstrained_null(fit: Fit, name: str, null: Array) -> Array:
+def _unconstrained_null(fit: FittedModel, name: str, null: Array) -> Array:
     parameter = fit.density.space.parameters[name]
     if null.size not in (1, parameter.size):
         raise ValueError(
@@ -66,7 +66,7 @@ def _unconstrained_null(fit: Fit, name: str, null: Array) -> Array:
 _HYPERPRIOR_DRAWS = 20_000
 
 
-def _prior_density(fit: Fit, name: str, at: Array, seed: int) -> Estimate:
+def _prior_density(fit: FittedModel, name: str, at: Array, seed: int) -> Estimate:
     density = fit.density
     hierarchical = parameters_behind(density.model, name) != [name]
     points = (
@@ -93,7 +93,7 @@ class _Ordinates(NamedTuple):
     posterior: Estimate
 
 
-def _parameter_ordinates(fit: Fit, name: str, null: Array, seed: int) -> _Ordinates:
+def _parameter_ordinates(fit: FittedModel, name: str, null: Array, seed: int) -> _Ordinates:
     at = _unconstrained_null(fit, name, null)
     slot = fit.density.space.parameters[name].slot
     return _Ordinates(
@@ -105,7 +105,7 @@ def _parameter_ordinates(fit: Fit, name: str, null: Array, seed: int) -> _Ordina
 _PRIOR_DRAWS = 50_000
 
 
-def _derived_ordinates(fit: Fit, name: str, null: Array, seed: int) -> _Ordinates:
+def _derived_ordinates(fit: FittedModel, name: str, null: Array, seed: int) -> _Ordinates:
     model = fit.density.model
     stored = posterior_of(fit.idata).get(name)
     if stored is None or stored.ndim != 2 or null.size != 1 or restricted_parameters(model):
@@ -122,7 +122,7 @@ def _derived_ordinates(fit: Fit, name: str, null: Array, seed: int) -> _Ordinate
 _MOST_PARAMETERS_TESTED = 200
 
 
-def check_fit(fit: Fit, seed: int) -> list[Diagnostic]:
+def check_fit(fit: FittedModel, seed: int) -> list[Diagnostic]:
     "Any signs that the draws are not a sample of the whole posterior. Another model's draws are refused."
     fit.check_log_density()
     diagnostics = check_draws(fit.points) + check_divergences(fit.idata)
@@ -158,7 +158,7 @@ def _describe_null(model: BuiltModel, name: str, null: str) -> list[Diagnostic]:
     return diagnostics
 
 # %% ../../../nbs/comparison/evidence/10_savage_dickey.ipynb #a15e781c
-def point_null_factor(fit: Fit, name: str, value: ArrayLike, seed: int) -> BayesFactor:
+def point_null_factor(fit: FittedModel, name: str, value: ArrayLike, seed: int) -> BayesFactor:
     "The ratio of the two densities, for draws that have been checked."
     model = fit.density.model
     ordinates = _parameter_ordinates if name in model.parameter_names else _derived_ordinates
@@ -189,7 +189,7 @@ def savage_dickey(
     seed = as_seed(random_seed)
     built = build(model)
     check_testable(built, var_name)
-    fit = Fit(Density(built, progressbar), idata)
+    fit = FittedModel(Density(built, progressbar), idata)
     of_draws = check_fit(fit, seed)
     factor = point_null_factor(fit, var_name, value, seed)
     factor = replace(factor, doubts=(*of_draws, *factor.doubts))

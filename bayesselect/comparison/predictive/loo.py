@@ -14,7 +14,7 @@ from arviz_stats.utils import ELPDData, ELPDDataLOO
 from ...adapters.posteriors import group_of
 from ...adapters.provenance import mismatch
 from ..evidence.estimates import effective_size
-from ..fits import Fit
+from ..fits import FittedModel
 from ...core.checks import Array, listing
 from ...core.diagnostics import Diagnostic, Severity
 from ...core.settings import ignoring
@@ -23,7 +23,7 @@ from ...core.settings import ignoring
 _CHECKED_DRAWS = 5
 
 
-def _stored_log_likelihood(fit: Fit, name: str) -> Array | None:
+def _stored_log_likelihood(fit: FittedModel, name: str) -> Array | None:
     stored = group_of(fit.idata, "log_likelihood")
     variables = fit.density.model.observed_names
     if any(block.is_conditional for block in fit.density.blocks):
@@ -36,7 +36,7 @@ def _stored_log_likelihood(fit: Fit, name: str) -> Array | None:
     return np.concatenate([part.reshape(*part.shape[:2], -1) for part in parts], axis=2)
 
 
-def _is_the_models(fit: Fit, stored: Array) -> bool:
+def _is_the_models(fit: FittedModel, stored: Array) -> bool:
     expected = fit.density.log_likelihood(fit.points[0, :_CHECKED_DRAWS]).sum(axis=1)
     return np.allclose(stored[0, :_CHECKED_DRAWS].sum(axis=1), expected, rtol=1e-5, atol=1e-3)
 
@@ -51,7 +51,7 @@ def _check_finite(values: Array, name: str) -> None:
 
 # %% ../../../nbs/comparison/predictive/01_loo.ipynb #c0ce8435
 def log_likelihood(
-    fit: Fit,
+    fit: FittedModel,
     name: str,  # What messages call the model
 ) -> tuple[Array, list[Diagnostic]]:
     "Each draw's log-likelihood of each observation, as (chain, draw, row), and a note if a stored one was wrong."
@@ -77,14 +77,14 @@ def _labelled(values: Array, *dims: str, name: str | None = None) -> xr.DataArra
     return xr.DataArray(values, coords, name=name)
 
 
-def _can_match_moments(fit: Fit, result: ELPDData) -> bool:
+def _can_match_moments(fit: FittedModel, result: ELPDData) -> bool:
     bad_rows = int((result.pareto_k > result.good_k).sum())
     if not 0 < bad_rows <= _MOST_ROWS_MATCHED or fit.density.model.discrete_names:
         return False
     return fit.density.rows == result.n_data_points
 
 
-def _match_moments(fit: Fit, data: xr.DataTree, result: ELPDData, efficiency: float) -> ELPDData:
+def _match_moments(fit: FittedModel, data: xr.DataTree, result: ELPDData, efficiency: float) -> ELPDData:
     def plain(points: xr.DataArray) -> Array:
         return points.transpose("chain", "draw", ...).to_numpy()
 
@@ -103,7 +103,7 @@ _TILT = 1e-9  # ArviZ refuses a row whose tail is constant, as an exact predicti
 _LEAST_EFFICIENCY = 0.2
 
 
-def leave_one_out(fit: Fit, values: Array) -> ELPDData:
+def leave_one_out(fit: FittedModel, values: Array) -> ELPDData:
     "ArviZ's pointwise LOO result for the log-likelihood `values`."
     chains, draws, _ = values.shape
     values = values + np.linspace(0, _TILT, chains * draws).reshape(chains, draws, 1)

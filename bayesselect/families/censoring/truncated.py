@@ -20,7 +20,7 @@ from ...core.parallel import blocks
 from .lifetimes import Exponential, Weibull, log_mean, log_mean_slope
 from .quadrature import KERNELS, Kernel, normalise
 from .tails import Bounds, check_has_tails, log_between, pick_from_each
-from ..continuous.normal import Gaussian, LogNormal, Moments, StudentT
+from ..continuous.normal import Gaussian, LogNormal, NormalMoments, StudentT
 from ..counts.poisson import Poisson
 from ..distributional import Distributional
 from ..interface import LEAST_SPREAD, Expansion, Family, Target
@@ -153,7 +153,7 @@ class _TruncatedNormal(Truncated):
         first, second, *_ = self._moments(eta, aux, log_mass)
         sigma = np.exp(aux[0])
         mean = self.base.mean(eta, aux) + sigma * first
-        return *Moments.of(mean, sigma**2 * (second - first**2)), log_mass
+        return *NormalMoments.of(mean, sigma**2 * (second - first**2)), log_mass
 
     def _expand(self, eta: Array, aux: Array, target: Target) -> Expansion:
         *moments, reference_log_mass = target
@@ -161,7 +161,7 @@ class _TruncatedNormal(Truncated):
         first, second, third, fourth = self._moments(eta, aux, log_mass)
         sigma = np.exp(aux[0])
         slope = (1 if self.link_name == "identity" else self.link.slope(eta[0])) / sigma
-        error, square = Moments(*moments).errors(self.base.mean(eta, aux))
+        error, square = NormalMoments(*moments).errors(self.base.mean(eta, aux))
         square = square / sigma**2
         local = Expansion(
             loss=aux[0] + square / 2 + log_mass,

@@ -29,7 +29,7 @@ class ObservedClasses(NamedTuple):
     totals: Array  # (1, classes): each class's share
 
 
-class _Derivatives(NamedTuple):
+class _ClassDerivatives(NamedTuple):
     "Each row's loss, with its derivatives as its class shifts down and as it widens."
 
     loss: Array
@@ -53,7 +53,7 @@ def _cuts_beside(codes: Array, thresholds: Array, eta: Array) -> Array:
     return cuts
 
 
-def _under_any_link(link: Link, cuts: Array) -> _Derivatives:
+def _under_any_link(link: Link, cuts: Array) -> _ClassDerivatives:
     cuts = np.clip(cuts, -_FAR, _FAR)
     below, above = np.exp(link.log_tails(cuts))
     p = np.maximum(np.where(below[1] < 0.5, below[0] - below[1], above[1] - above[0]), LEAST_PROBABILITY)
@@ -62,7 +62,7 @@ def _under_any_link(link: Link, cuts: Array) -> _Derivatives:
     widen_widen = rise * (rise - upper_bend)
     shift_widen = widen_widen - rise * fall
     shift_shift = np.abs(shift_widen + fall * (fall + lower_bend - rise))  # Rounding can leave it negative
-    return _Derivatives(-np.log(p), rise - fall, -rise, shift_shift, shift_widen, widen_widen)
+    return _ClassDerivatives(-np.log(p), rise - fall, -rise, shift_shift, shift_widen, widen_widen)
 
 # %% ../../../nbs/families/classes/02_cuts.ipynb #71782cf2
 @kernel(error_model="numpy")
@@ -88,14 +88,14 @@ def _from_odds(odds: Array) -> Array:
     return out
 
 
-def _under_logit(cuts: Array) -> _Derivatives:
+def _under_logit(cuts: Array) -> _ClassDerivatives:
     "Without the factor that depends only on the gap. It overwrites `cuts`."
     cuts[0] *= -1
     least_loss = np.maximum(cuts[0], cuts[1])  # The loss itself, where the clip changes anything
     odds = np.exp(np.clip(cuts, -_FAR / 2, _FAR / 2, out=cuts), out=cuts)
     total, shift, widen, shift_shift, at_upper = _from_odds(odds)
     loss = np.maximum(np.log(total, out=total), least_loss, out=total)
-    return _Derivatives(loss, shift, widen, shift_shift, at_upper, at_upper)
+    return _ClassDerivatives(loss, shift, widen, shift_shift, at_upper, at_upper)
 
 # %% ../../../nbs/families/classes/02_cuts.ipynb #75c020ab
 @kernel

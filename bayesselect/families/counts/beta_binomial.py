@@ -98,7 +98,7 @@ _TOLERANCE = 4e-5  # For the worst count; a distribution's errors are far smalle
 _OBSERVED_TOLERANCE = 1e-10
 
 
-class _Moments(NamedTuple):
+class _TrialMoments(NamedTuple):
     "A target. Its expectations are for one trial, since a fit weighs each row by its trials."
 
     mu: Array  # The share of successes
@@ -115,7 +115,7 @@ def _of_trials(rule: RisingRule, trials: Array, shares: Array | None) -> Array:
     return weights if shares is None else weights @ shares[:, None]
 
 
-def _expected_moments(law: _Law, trials: Array) -> _Moments:
+def _expected_moments(law: _Law, trials: Array) -> _TrialMoments:
     "The target of each draw."
     draws, rows = law.log_p.shape
     rule = RisingRule(trials.max(), _TOLERANCE)
@@ -134,7 +134,7 @@ def _expected_moments(law: _Law, trials: Array) -> _Moments:
     shares = trials / trials.sum()
     of_successes, of_failures = map(np.ascontiguousarray, np.split(sums[:, 1:], 2, axis=1))
     of_trials = _of_trials(rule, trials, shares if law.log_kappa.shape[1] == 1 else None)
-    return _Moments(
+    return _TrialMoments(
         mu=sums[:, 0].copy(),
         shares=np.broadcast_to(shares, (draws, rows)),
         nodes=np.broadcast_to(rule.nodes, (draws, len(rule.nodes))),

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...core.checks import Array
-from .conditioning import OtherFeatures, Smoothed
+from .conditioning import OtherFeatures, SmootherFit
 from bayesselect.importance.conditional.curves import (
     Candidate,
     best_curves,
@@ -70,25 +70,29 @@ class Regression:
         return of_terms, of_terms @ overlap
 
 # %% ../../../nbs/importance/conditional/04_dependence.ipynb #beaf0f51
-class _Offer(NamedTuple):
+class _ScoredCandidate(NamedTuple):
     gain: float
     freedom: float
     candidate: Candidate
 
 
-def _offer_terms(fit: Regression, candidate: Candidate) -> _Offer:
+def _offer_terms(fit: Regression, candidate: Candidate) -> _ScoredCandidate:
     of_terms, of_basis = fit.orthogonalise(candidate.terms)
     effects = of_terms @ (candidate.terms @ fit.residual) - of_basis @ (fit.basis @ fit.residual)
-    return _Offer(fit.gain(effects @ effects, len(effects)) - candidate.search_cost, len(effects), candidate)
+    return _ScoredCandidate(
+        fit.gain(effects @ effects, len(effects)) - candidate.search_cost, len(effects), candidate
+    )
 
 
-def _offer_smoothed(fit: Regression, smoothed: Smoothed, columns: tuple[int, ...], cost: float) -> _Offer:
+def _offer_smoothed(
+    fit: Regression, smoothed: SmootherFit, columns: tuple[int, ...], cost: float
+) -> _ScoredCandidate:
     change = smoothed.values * fit.known
     gain = fit.gain(change @ (2 * fit.residual - change), smoothed.freedom)
-    return _Offer(gain - cost, smoothed.freedom, Candidate(smoothed.values[None], columns, cost))
+    return _ScoredCandidate(gain - cost, smoothed.freedom, Candidate(smoothed.values[None], columns, cost))
 
 
-def _accept(fit: Regression, offer: _Offer) -> Regression:
+def _accept(fit: Regression, offer: _ScoredCandidate) -> Regression:
     terms, columns, _ = offer.candidate
     of_terms, of_basis = fit.orthogonalise(terms)
     directions = of_terms @ terms - of_basis @ fit.basis
@@ -114,17 +118,17 @@ _SMOOTHER_CHOICES = 4
 _AMPLE_ROWS = 5000  # With more, a surface that is worth fitting shows in a grid of mean residuals
 
 
-def _linear_offers(fit: Regression, others: OtherFeatures) -> Iterator[_Offer]:
+def _linear_offers(fit: Regression, others: OtherFeatures) -> Iterator[_ScoredCandidate]:
     yield _offer_terms(fit, best_slope(others, fit.residual, np.ones(len(fit.residual))))
     for smoothed in others.ridge_fits(fit.residual):
         yield _offer_smoothed(fit, smoothed, (), search_cost(_SMOOTHER_CHOICES))
     for column, codes in others.groupings.items():
         means = np.bincount(codes, fit.residual) / np.bincount(codes, fit.known).clip(1)
-        smoothed = Smoothed(means[codes], len(means) - 1)
+        smoothed = SmootherFit(means[codes], len(means) - 1)
         yield _offer_smoothed(fit, smoothed, (column,), search_cost(len(others.groupings)))
 
 
-def _curved_offers(fit: Regression, others: OtherFeatures) -> Iterator[_Offer]:
+def _curved_offers(fit: Regression, others: OtherFeatures) -> Iterator[_ScoredCandidate]:
     yield _offer_terms(fit, best_step(others, fit.residual, np.ones(len(fit.residual))))
     yield _offer_terms(fit, best_product(others, fit.residual))
     for candidate in best_curves(others, fit.residual):
@@ -137,13 +141,15 @@ def _curved_offers(fit: Regression, others: OtherFeatures) -> Iterator[_Offer]:
 
 def _parent_offers(
     fit: Regression, others: OtherFeatures, search: Callable[[OtherFeatures, Array, Array], Candidate]
-) -> Iterator[_Offer]:
+) -> Iterator[_ScoredCandidate]:
     for parent in fit.parents:
         offer = _offer_terms(fit, search(others, fit.residual, parent))
         yield offer._replace(gain=offer.gain - search_cost(2 * len(fit.parents)))
 
 
-def _interaction_offers(fit: Regression, others: OtherFeatures, curved: _Offer) -> Iterator[_Offer]:
+def _interaction_offers(
+    fit: Regression, others: OtherFeatures, curved: _ScoredCandidate
+) -> Iterator[_ScoredCandidate]:
     "Those that involve the columns of this round's best `curved` offer, or the regression's own."
     yield from _parent_offers(fit, others, best_step)
     leading = curved.candidate.columns
@@ -196,6 +202,6 @@ def regress(
     return fit
 
 
-def _rounded_gain(offer: _Offer) -> float:
+def _rounded_gain(offer: _ScoredCandidate) -> float:
     "The gain, such that the first of equally good offers wins."
     return round(offer.gain, DECIMALS // 2)

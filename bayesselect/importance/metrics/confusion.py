@@ -16,7 +16,7 @@ import pandas as pd
 
 from ...core.checks import Array
 from ...core.parallel import blocks
-from .interface import Scores, Truth, ratio, row_mean
+from .interface import MetricScores, Truth, ratio, row_mean
 
 # %% ../../../nbs/importance/metrics/04_confusion.ipynb #485d2ad1
 MOST_LABELS = 30  # The work of the influence grows as their fourth power
@@ -53,7 +53,7 @@ def of_confusion(
     truth: Truth,
     labels: Array,  # Predicted, as (copies, rows)
     approximation: Statistic | None = None,  # A cheaper statistic with nearly the same influence
-) -> Scores:
+) -> MetricScores:
     "A statistic of each copy's confusion matrix."
     if len(truth.labels) > MOST_LABELS or not truth.weights.all():
         raise NotImplementedError("There are too many labels, or some may occur only in rows of no weight.")
@@ -65,7 +65,7 @@ def of_confusion(
         slopes = len(truth.y) * _slopes(approximation or statistic, matrices)
         return row_mean(truth, slopes.ravel()[cells]).influence()
 
-    return Scores(statistic(matrices), influence)
+    return MetricScores(statistic(matrices), influence)
 
 # %% ../../../nbs/importance/metrics/04_confusion.ipynb #c20c2d6e
 class Counts(NamedTuple):
@@ -91,7 +91,7 @@ def hit_rate(
     average: str | None = "binary",
     pos_label: object = 1,
     zero_division: str | float = "warn",
-) -> Scores:
+) -> MetricScores:
     "Hits over their `divisor`, for the positive class or averaged over the classes."
     if average not in ("binary", "micro", "macro", "weighted") or zero_division not in ("warn", 0, 1):
         raise NotImplementedError(f"average={average!r}, zero_division={zero_division!r}")
@@ -123,7 +123,7 @@ def f_score(
     average: str | None = "binary",
     pos_label: object = 1,
     zero_division: str | float = "warn",
-) -> Scores:
+) -> MetricScores:
     "The harmonic mean of precision and recall, in which recall counts `beta` squared times as much."
 
     def divisor(counts: Counts) -> Array:

@@ -16,7 +16,7 @@ import numpy as np
 from scipy import special
 
 from ...core.checks import Array
-from .interface import FastForm, Scores, Truth, ratio, row_mean
+from .interface import FastForm, MetricScores, Truth, ratio, row_mean
 
 # %% ../../../nbs/importance/metrics/02_losses.ipynb #17e691a1
 def _residuals(truth: Truth, values: Array) -> Array:
@@ -31,40 +31,40 @@ def _quantiles(truth: Truth, values: Array, levels: list[float]) -> list[Array]:
     return [ranked[np.arange(len(values)), (shares >= level).argmax(axis=1)] for level in levels]
 
 # %% ../../../nbs/importance/metrics/02_losses.ipynb #3befbc74
-def squared_error(truth: Truth, values: Array) -> Scores:
+def squared_error(truth: Truth, values: Array) -> MetricScores:
     "The mean squared error."
     return row_mean(truth, _residuals(truth, values) ** 2)
 
 
-def absolute_error(truth: Truth, values: Array) -> Scores:
+def absolute_error(truth: Truth, values: Array) -> MetricScores:
     "The mean absolute error."
     return row_mean(truth, np.abs(_residuals(truth, values)))
 
 
-def percentage_error(truth: Truth, values: Array) -> Scores:
+def percentage_error(truth: Truth, values: Array) -> MetricScores:
     "The mean absolute error relative to the target."
     size = np.maximum(np.abs(truth.y, dtype=float), np.finfo(float).eps)
     return row_mean(truth, np.abs(_residuals(truth, values)) / size)
 
 
-def squared_log_error(truth: Truth, values: Array) -> Scores:
+def squared_log_error(truth: Truth, values: Array) -> MetricScores:
     "The mean squared error of log(1 + y)."
     return row_mean(truth, (np.log1p(truth.y, dtype=float) - np.log1p(values, dtype=float)) ** 2)
 
 
-def residual_variance(truth: Truth, values: Array) -> Scores:
+def residual_variance(truth: Truth, values: Array) -> MetricScores:
     "The mean squared error, less the squared bias."
     residuals = _residuals(truth, values)
     return row_mean(truth, (residuals - truth.mean(residuals)[:, None]) ** 2)
 
 
-def pinball(truth: Truth, values: Array, *, alpha: float = 0.5) -> Scores:
+def pinball(truth: Truth, values: Array, *, alpha: float = 0.5) -> MetricScores:
     "The mean loss of a prediction of the quantile `alpha`."
     residuals = _residuals(truth, values)
     return row_mean(truth, residuals * (alpha - (residuals < 0)))
 
 # %% ../../../nbs/importance/metrics/02_losses.ipynb #46c01762
-def deviance(truth: Truth, values: Array, *, power: float = 0) -> Scores:
+def deviance(truth: Truth, values: Array, *, power: float = 0) -> MetricScores:
     "The mean Tweedie deviance: normal for a `power` of 0, Poisson for 1 and gamma for 2."
     if power == 0:
         return squared_error(truth, values)
@@ -80,7 +80,7 @@ def deviance(truth: Truth, values: Array, *, power: float = 0) -> Scores:
     return row_mean(truth, 2 * half)
 
 # %% ../../../nbs/importance/metrics/02_losses.ipynb #4d1e1728
-def log_loss(truth: Truth, probabilities: Array) -> Scores:
+def log_loss(truth: Truth, probabilities: Array) -> MetricScores:
     "Minus the mean log probability of the observed class, kept off 0 and 1 by the precision of its type."
     if probabilities.ndim == 2:
         observed = np.where(truth.codes == 1, probabilities, 1 - probabilities)
@@ -90,7 +90,7 @@ def log_loss(truth: Truth, probabilities: Array) -> Scores:
     return row_mean(truth, -np.log(np.clip(observed, least, 1 - least), dtype=float))
 
 
-def brier(truth: Truth, probabilities: Array, *, pos_label: object = None) -> Scores:
+def brier(truth: Truth, probabilities: Array, *, pos_label: object = None) -> MetricScores:
     "The mean squared error of the probabilities."
     if probabilities.ndim == 2:
         return squared_error(truth._replace(y=truth.codes == truth.code_of(pos_label)), probabilities)
@@ -98,17 +98,17 @@ def brier(truth: Truth, probabilities: Array, *, pos_label: object = None) -> Sc
     return row_mean(truth, ((indicators - probabilities) ** 2).sum(axis=2))
 
 # %% ../../../nbs/importance/metrics/02_losses.ipynb #9dd66cd5
-def accuracy(truth: Truth, labels: Array) -> Scores:
+def accuracy(truth: Truth, labels: Array) -> MetricScores:
     "The share of the labels that are right."
     return row_mean(truth, labels == truth.y)
 
 
-def error_rate(truth: Truth, labels: Array) -> Scores:
+def error_rate(truth: Truth, labels: Array) -> MetricScores:
     "The share of the labels that are wrong."
     return row_mean(truth, labels != truth.y)
 
 
-def top_k_accuracy(truth: Truth, scores: Array, *, k: int = 2) -> Scores:
+def top_k_accuracy(truth: Truth, scores: Array, *, k: int = 2) -> MetricScores:
     "The share of the rows whose class is among the `k` likeliest. The later class wins a tie."
     if scores.ndim == 2:
         if k == 1:
@@ -123,48 +123,52 @@ def top_k_accuracy(truth: Truth, scores: Array, *, k: int = 2) -> Scores:
 def root_of(loss: FastForm) -> FastForm:
     "The square root of a `loss`."
 
-    def form(truth: Truth, values: Array) -> Scores:
+    def form(truth: Truth, values: Array) -> MetricScores:
         squares = loss(truth, values)
         roots = np.sqrt(squares.values)
-        return Scores(roots, lambda: ratio(squares.influence(), 2 * roots[:, None]))
+        return MetricScores(roots, lambda: ratio(squares.influence(), 2 * roots[:, None]))
 
     return form
 
 # %% ../../../nbs/importance/metrics/02_losses.ipynb #2b914c29
-def _explained(loss: Callable[..., Scores], truth: Truth, predictions: Array, constant: Array) -> Scores:
+def _explained(
+    loss: Callable[..., MetricScores], truth: Truth, predictions: Array, constant: Array
+) -> MetricScores:
     model = loss(truth, predictions)
     null = loss(truth, np.broadcast_to(constant, predictions[:1].shape))
     left = model.values / null.values
-    return Scores(1 - left, lambda: (left[:, None] * null.influence() - model.influence()) / null.values)
+    return MetricScores(
+        1 - left, lambda: (left[:, None] * null.influence() - model.influence()) / null.values
+    )
 
 
 def _class_shares(truth: Truth) -> Array:
     return np.bincount(truth.codes, truth.weights, len(truth.labels)) / len(truth.y)
 
 # %% ../../../nbs/importance/metrics/02_losses.ipynb #eb6c0608
-def deviance_explained(truth: Truth, values: Array, *, power: float = 0) -> Scores:
+def deviance_explained(truth: Truth, values: Array, *, power: float = 0) -> MetricScores:
     "The share of the Tweedie deviance that is explained. For a `power` of 0 this is R²."
     return _explained(partial(deviance, power=power), truth, values, truth.mean(truth.y))
 
 
-def variance_explained(truth: Truth, values: Array) -> Scores:
+def variance_explained(truth: Truth, values: Array) -> MetricScores:
     "R², with no charge for bias."
     return _explained(residual_variance, truth, values, truth.mean(truth.y))
 
 
-def pinball_explained(truth: Truth, values: Array, *, alpha: float = 0.5) -> Scores:
+def pinball_explained(truth: Truth, values: Array, *, alpha: float = 0.5) -> MetricScores:
     "The share of the pinball loss that is explained, or by default of the absolute error."
     (quantile,) = _quantiles(truth, truth.y[None], [alpha])
     return _explained(partial(pinball, alpha=alpha), truth, values, quantile)
 
 
-def log_loss_explained(truth: Truth, probabilities: Array) -> Scores:
+def log_loss_explained(truth: Truth, probabilities: Array) -> MetricScores:
     "The share of the log loss that is explained."
     shares = _class_shares(truth)
     return _explained(log_loss, truth, probabilities, shares[1] if probabilities.ndim == 2 else shares)
 
 
-def brier_explained(truth: Truth, probabilities: Array, *, pos_label: object = None) -> Scores:
+def brier_explained(truth: Truth, probabilities: Array, *, pos_label: object = None) -> MetricScores:
     "The share of the Brier score that is explained."
     shares = _class_shares(truth)
     constant = shares[truth.code_of(pos_label)] if probabilities.ndim == 2 else shares
@@ -174,7 +178,7 @@ def brier_explained(truth: Truth, probabilities: Array, *, pos_label: object = N
 _TIE = 1e-10  # Shares of the weight that differ by less are equal
 
 
-def median_error(truth: Truth, values: Array) -> Scores:
+def median_error(truth: Truth, values: Array) -> MetricScores:
     "The median absolute error."
     errors = np.abs(_residuals(truth, values))
     width = len(truth.y) ** (-1 / 3)
@@ -184,10 +188,10 @@ def median_error(truth: Truth, values: Array) -> Scores:
     def influence() -> Array:
         return row_mean(truth, np.clip(errors, low[:, None], high[:, None]) / width).influence()
 
-    return Scores((below + above) / 2, influence)
+    return MetricScores((below + above) / 2, influence)
 
 
-def largest_error(truth: Truth, values: Array) -> Scores:
+def largest_error(truth: Truth, values: Array) -> MetricScores:
     "The largest absolute error."
     errors = np.abs(_residuals(truth, values))
 
@@ -195,4 +199,4 @@ def largest_error(truth: Truth, values: Array) -> Scores:
         runner_up = np.partition(errors, -2, axis=1)[:, -2, None]
         return row_mean(truth, len(truth.y) * np.maximum(errors - runner_up, 0)).influence()
 
-    return Scores(errors.max(axis=1), influence)
+    return MetricScores(errors.max(axis=1), influence)

@@ -15,22 +15,22 @@ from scipy import special
 
 from ...core.checks import Array
 from .confusion import counts_of, of_confusion
-from .interface import Scores, Truth, ratio
+from .interface import MetricScores, Truth, ratio
 
 # %% ../../../nbs/importance/metrics/05_partitions.ipynb #7764271c
-class _Pairs(NamedTuple):
+class _PairCounts(NamedTuple):
     total: Array
     true: Array  # Those with the same true label
     predicted: Array  # With the same predicted one
     both: Array
 
 
-def _count_pairs(matrices: Array) -> _Pairs:
+def _count_pairs(matrices: Array) -> _PairCounts:
     def within(sizes: Array) -> Array:
         return (sizes * np.maximum(sizes - 1, 0) / 2).reshape(len(sizes), -1).sum(axis=1)
 
     counts = counts_of(matrices)
-    return _Pairs(
+    return _PairCounts(
         within(counts.true.sum(axis=1)), within(counts.true), within(counts.predicted), within(matrices)
     )
 
@@ -118,6 +118,6 @@ def _adjusted_information(matrices: Array) -> Array:
     return ratio(entropies.shared - by_chance, (entropies.true + entropies.predicted) / 2 - by_chance, 1)
 
 # %% ../../../nbs/importance/metrics/05_partitions.ipynb #33025f0b
-def adjusted_information(truth: Truth, labels: Array) -> Scores:
+def adjusted_information(truth: Truth, labels: Array) -> MetricScores:
     "The mutual information, on a scale from 0 for chance to 1."
     return of_confusion(_adjusted_information, truth, labels, approximation=v_measure)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...core.checks import Array
-from .interface import Scores, Truth, ratio
+from .interface import MetricScores, Truth, ratio
 
 # %% ../../../nbs/importance/metrics/03_rankings.ipynb #d6ce6397
 class _Ranking(NamedTuple):
@@ -47,7 +47,7 @@ def _share_below(weight_by_score: Array) -> Array:
     return (cumulative - weight_by_score / 2) / cumulative[:, -1:]
 
 
-def _binary_auc(scores: Array, positive: Array, weights: Array) -> Scores:
+def _binary_auc(scores: Array, positive: Array, weights: Array) -> MetricScores:
     ranking = _rank(scores, positive, weights)
     beaten = _share_below(ranking.negatives)
     auc = (ranking.positives * beaten).sum(axis=1) / (weights @ positive)
@@ -59,14 +59,14 @@ def _binary_auc(scores: Array, positive: Array, weights: Array) -> Scores:
         by_class *= len(weights) / np.array([weights @ ~positive, weights @ positive])[:, None, None]
         return by_class.ravel()[ranking.places + beaten.size * positive]
 
-    return Scores(auc, influence)
+    return MetricScores(auc, influence)
 
 # %% ../../../nbs/importance/metrics/03_rankings.ipynb #669340db
 def _at_or_above(weight_by_score: Array) -> Array:
     return np.cumsum(weight_by_score[:, ::-1], axis=1)[:, ::-1]
 
 
-def _binary_precision(scores: Array, positive: Array, weights: Array) -> Scores:
+def _binary_precision(scores: Array, positive: Array, weights: Array) -> MetricScores:
     ranking = _rank(scores, positive, weights)
     flagged = _at_or_above(ranking.positives + ranking.negatives)
     precision = ratio(_at_or_above(ranking.positives), flagged)
@@ -80,16 +80,16 @@ def _binary_precision(scores: Array, positive: Array, weights: Array) -> Scores:
         change = np.where(positive, ranking.at_rows(if_positive), ranking.at_rows(if_negative))
         return change * (len(weights) / events)
 
-    return Scores(average, influence)
+    return MetricScores(average, influence)
 
 # %% ../../../nbs/importance/metrics/03_rankings.ipynb #9edb8b2d
-class _Contest(NamedTuple):
-    scores: Scores
+class _RankedScores(NamedTuple):
+    scores: MetricScores
     rows: Array | slice  # Those that are ranked
     members: Array  # Whether each row of the data counts towards its weight
 
 
-def _average(contests: Sequence[_Contest], truth: Truth, average: str | None) -> Scores:
+def _average(contests: Sequence[_RankedScores], truth: Truth, average: str | None) -> MetricScores:
     if average not in ("macro", "weighted"):
         raise NotImplementedError(f"average={average!r}")
     sizes = np.array([truth.mean(contest.members) if average == "weighted" else 1 for contest in contests])
@@ -105,28 +105,32 @@ def _average(contests: Sequence[_Contest], truth: Truth, average: str | None) ->
                 total += np.outer((contest.scores.values - values) / sizes.sum(), contest.members)
         return total
 
-    return Scores(values, influence)
+    return MetricScores(values, influence)
 
 
-def _against_rest(binary: Callable[..., Scores], truth: Truth, scores: Array) -> list[_Contest]:
+def _against_rest(binary: Callable[..., MetricScores], truth: Truth, scores: Array) -> list[_RankedScores]:
     contests = []
     for code in range(scores.shape[2]):
         members = truth.codes == code
-        contests.append(_Contest(binary(scores[:, :, code], members, truth.weights), slice(None), members))
+        contests.append(
+            _RankedScores(binary(scores[:, :, code], members, truth.weights), slice(None), members)
+        )
     return contests
 
 
-def _against_each(truth: Truth, scores: Array) -> list[_Contest]:
+def _against_each(truth: Truth, scores: Array) -> list[_RankedScores]:
     contests = []
     for code, rival in itertools.permutations(range(scores.shape[2]), 2):
         members = (truth.codes == code) | (truth.codes == rival)
         rows = np.flatnonzero(members)
         pair = _binary_auc(scores[:, rows, code], truth.codes[rows] == code, truth.weights[rows])
-        contests.append(_Contest(pair, rows, members))
+        contests.append(_RankedScores(pair, rows, members))
     return contests
 
 # %% ../../../nbs/importance/metrics/03_rankings.ipynb #173bf058
-def auc(truth: Truth, scores: Array, *, average: str | None = "macro", multi_class: str = "ovr") -> Scores:
+def auc(
+    truth: Truth, scores: Array, *, average: str | None = "macro", multi_class: str = "ovr"
+) -> MetricScores:
     "The area under the ROC curve."
     if scores.ndim == 2:
         return _binary_auc(scores, truth.codes == 1, truth.weights)
@@ -137,7 +141,7 @@ def auc(truth: Truth, scores: Array, *, average: str | None = "macro", multi_cla
 
 def average_precision(
     truth: Truth, scores: Array, *, average: str | None = "macro", pos_label: object = 1
-) -> Scores:
+) -> MetricScores:
     "The mean precision at the positive rows."
     if scores.ndim == 2:
         return _binary_precision(scores, truth.codes == truth.code_of(pos_label), truth.weights)

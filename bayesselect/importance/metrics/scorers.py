@@ -14,7 +14,7 @@ from difflib import get_close_matches
 from sklearn import metrics as sk
 
 from bayesselect.importance.metrics.functions import (
-    Offer,
+    ModelOutputs,
     from_keras_metric,
     from_metric_function,
     from_scorer,
@@ -22,7 +22,7 @@ from bayesselect.importance.metrics.functions import (
     wraps_function,
 )
 from .interface import LOG_SCORE, Metric
-from .model_scorers import Fitted, from_model_scorer, own_scorer
+from .model_scorers import ScorerArguments, from_model_scorer, own_scorer
 
 # %% ../../../nbs/importance/metrics/09_scorers.ipynb #31d6288c
 type MetricLike = str | Callable | None  # Scorers and Keras metrics can be called too
@@ -41,7 +41,7 @@ def _calls_model(function: Callable) -> bool:
     return len(required) >= 3 or names[:1] in (["estimator"], ["model"]) or names[1:2] in (["X"], ["x"])
 
 
-def _from_name(name: str, offer: Offer) -> Metric:
+def _from_name(name: str, offer: ModelOutputs) -> Metric:
     if name == "log_score":
         return LOG_SCORE
     if name in sk.get_scorer_names():
@@ -51,7 +51,9 @@ def _from_name(name: str, offer: Offer) -> Metric:
     raise ValueError(f"Unknown metric {name!r}. {remedy}")
 
 
-def _read_metric(name: str, given: MetricLike, offer: Offer, fitted: Fitted | None) -> dict[str, Metric]:
+def _read_metric(
+    name: str, given: MetricLike, offer: ModelOutputs, fitted: ScorerArguments | None
+) -> dict[str, Metric]:
     if given is None and fitted is not None:
         given = own_scorer(fitted.model)
     if isinstance(given, str):
@@ -74,8 +76,8 @@ def _as_declared(metric: Metric, given: MetricLike) -> Metric:
 # %% ../../../nbs/importance/metrics/09_scorers.ipynb #c184da00
 def read_metrics(
     metrics: MetricsLike,  # One metric, a list of them or a dictionary
-    offer: Offer | None = None,  # The model's methods and classes
-    fitted: Fitted | None = None,  # For scorers that call the model
+    offer: ModelOutputs | None = None,  # The model's methods and classes
+    fitted: ScorerArguments | None = None,  # For scorers that call the model
 ) -> dict[str, Metric]:
     "Each metric, by name."
     if isinstance(metrics, Mapping):
@@ -87,7 +89,7 @@ def read_metrics(
         named = [(name_of(metric), metric) for metric in listed]
     found: dict[str, Metric] = {}
     for name, given in named:
-        for key, metric in _read_metric(name, given, offer or Offer(), fitted).items():
+        for key, metric in _read_metric(name, given, offer or ModelOutputs(), fitted).items():
             if key in found:
                 raise ValueError(f"Two metrics have the same name, {key!r}. Pass a dictionary to name them.")
             found[key] = _as_declared(metric, given)

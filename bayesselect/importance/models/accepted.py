@@ -15,7 +15,7 @@ from .boosters import from_catboost, from_lightgbm, from_xgboost
 from .forests import from_tfdf, from_ydf
 from .libraries import from_estimator, from_function, libraries_of
 from .networks import from_keras, from_torch
-from .predictor import Predictor
+from .predictor import ModelPredictor
 from .regressions import from_statsmodels
 
 # %% ../../../nbs/importance/models/08_accepted.ipynb #ebe4f7be
@@ -25,8 +25,8 @@ def adapt(
     features: list[Hashable],  # In the order that the model takes them
     target: Hashable,  # The response's column
     tfdf: bool = False,  # Whether the model is from TensorFlow Decision Forests
-) -> Predictor:
-    "The `Predictor` for anything that can predict."
+) -> ModelPredictor:
+    "The `ModelPredictor` for anything that can predict."
     libraries = libraries_of(model)
     if isinstance(model, tuple) and len(model) == 2:
         bambi_model, idata = model

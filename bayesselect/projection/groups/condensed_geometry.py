@@ -20,8 +20,8 @@ from .sparse_projection import SparseFit, SparseProjector
 from ..settings import Settings
 from ..solvers.coordinates import predictor_units
 from ..solvers.folds import FULL_DATA, Folds, cluster
-from ..solvers.geometry import Fit, Geometry, Span
-from ..solvers.glm import Newton
+from ..solvers.geometry import Geometry, Span, SubmodelFit
+from ..solvers.glm import NewtonSolver
 
 # %% ../../../nbs/projection/groups/04_condensed_geometry.ipynb #85afee4e
 def _draws_as_points(projector: SparseProjector) -> Array:
@@ -79,11 +79,11 @@ class CondensedGeometry(Geometry):
             self._latest = frozenset(terms), self.projector.fit(terms)
         return self._latest[1]
 
-    def draws(self, fit: Fit) -> Draws:
+    def draws(self, fit: SubmodelFit) -> Draws:
         "The exact draws of the submodel that has this fit's terms."
         return self.projector.draws(self.exact(fit.span.terms), fit.span.terms)
 
-    def submodel(self, fit: Fit) -> Reference:
+    def submodel(self, fit: SubmodelFit) -> Reference:
         "Those draws with their columns."
         return replace(self.projector.reference.restrict(fit.span.terms), draws=self.draws(fit))
 
@@ -103,16 +103,16 @@ def geometry_of(reference: Reference, settings: Settings) -> Geometry:
     return CondensedGeometry(reference) if isinstance(reference, CondensedReference) else Geometry(reference)
 
 # %% ../../../nbs/projection/groups/04_condensed_geometry.ipynb #1e292b79
-class ClusterNewton(Newton):
+class ClusterNewton(NewtonSolver):
     "The solver for a condensed geometry. Each draw gets the fit of its cluster."
 
-    def polish(self, fit: Fit) -> Fit:
+    def polish(self, fit: SubmodelFit) -> SubmodelFit:
         "The fit itself, of which only the terms are reported."
         return fit
 
-    def _fit_draws(self, span: Span, problem: Problem, start: Array, threshold: float) -> Fit:
+    def _fit_draws(self, span: Span, problem: Problem, start: Array, threshold: float) -> SubmodelFit:
         solution = self._minimise(
             problem, self.folds.pool(start, FULL_DATA), self._full_data_targets, threshold
         )
         coefs, aux = problem.unpack(solution.theta[self.folds.labels])
-        return Fit(span, coefs, aux, lossless=False)
+        return SubmodelFit(span, coefs, aux, lossless=False)

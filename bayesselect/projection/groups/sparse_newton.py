@@ -15,7 +15,7 @@ from scipy import sparse
 
 from ...core.checks import Array
 from ...families.interface import Expansion
-from ...model.newton import Solution, Step, iterate
+from ...model.newton import NewtonStep, Solution, iterate
 from ...model.problem import Targets
 from bayesselect.model.sparse_systems import (
     Elimination,
@@ -58,12 +58,14 @@ class SparseProblem:
             effects = effects - targets.group_effects.reshape(effects.shape)
         return Expansion(local.loss + (effects**2).sum(axis=1) / 2, [*local.score, effects], local.curvature)
 
-    def step(self, local: Expansion, precondition: LinearMap | None) -> Step:
+    def step(self, local: Expansion, precondition: LinearMap | None) -> NewtonStep:
         "Newton's step for each fit."
         gradient = self._by_parameter(local.score[:-1], local.score[-1])
         precondition = precondition or self.preconditioner(local)
         change = solve_each(partial(self.hessian_times, local), precondition, -gradient, _STEP_TOLERANCE)
-        return Step(gradient, change, change[:, self.common_size - self.common.aux_count : self.common_size])
+        return NewtonStep(
+            gradient, change, change[:, self.common_size - self.common.aux_count : self.common_size]
+        )
 
     def hessian_times(self, local: Expansion, direction: Array) -> Array:
         "Each fit's Hessian times its row of `direction`."

@@ -21,14 +21,14 @@ from ...model.problem import Targets, pack
 from ...model.reference import Reference
 from ...model.sparse_systems import GroupColumns, Ridge
 from .sparse_newton import SparseProblem, descend_sparse
-from ..solvers.geometry import Fit, Geometry, Span, widened_scale
+from ..solvers.geometry import Geometry, Span, SubmodelFit, widened_scale
 
 # %% ../../../nbs/projection/groups/02_sparse_projection.ipynb #02269381
 @dataclass(frozen=True, eq=False)
 class SparseFit:
     "Every draw, projected onto a set of terms."
 
-    common: Fit  # On the geometry of the common terms
+    common: SubmodelFit  # On the geometry of the common terms
     effects: dict[int, Array]  # Of each group term, as (predictors, draws, columns)
 
 # %% ../../../nbs/projection/groups/02_sparse_projection.ipynb #689d09d7
@@ -55,7 +55,7 @@ class SparseProjector:
         coefs = self.common.z @ span.basis
         holds_common = np.abs(self.common.z - coefs @ span.basis.T).max(initial=0) < _NEGLIGIBLE
         own = SparseFit(
-            Fit(span, coefs, reference.draws.aux, lossless=True),
+            SubmodelFit(span, coefs, reference.draws.aux, lossless=True),
             {term: self._own_effects(term) for term in grouped},
         )
         if holds_common and len(grouped) == len(self.groups) and reference.remainder is None:
@@ -125,7 +125,7 @@ class SparseProjector:
         log_sigma = log_sigma + np.log1p(misfit[:, None] / rows / np.exp(2 * log_sigma)) / 2
         coefs, effects = np.split(theta, [span.rank], axis=2)
         return SparseFit(
-            Fit(span, coefs, log_sigma, lossless=False), self._by_term(effects, list(own.effects))
+            SubmodelFit(span, coefs, log_sigma, lossless=False), self._by_term(effects, list(own.effects))
         )
 
     def _newton(self, own: SparseFit) -> SparseFit:
@@ -148,7 +148,9 @@ class SparseProjector:
             theta[block] = solution.theta
             self._converged.append(solution.converged)
         coefs, aux, effects = problem.unpack(theta)
-        return SparseFit(Fit(span, coefs, aux, lossless=False), self._by_term(effects, list(own.effects)))
+        return SparseFit(
+            SubmodelFit(span, coefs, aux, lossless=False), self._by_term(effects, list(own.effects))
+        )
 
     def _average_start(self, problem: SparseProblem, span: Span, own: Array, average: Targets) -> Array:
         "The best of the average draw's `own` coefficients and some constant predictors."

@@ -20,7 +20,7 @@ from ...model.draws import Draws
 from ...model.newton import minimise
 from ...model.problem import Problem, Targets, pack
 from ...model.reference import Reference
-from ..solvers.geometry import Fit, Geometry, Span
+from ..solvers.geometry import Geometry, Span, SubmodelFit
 
 # %% ../../../nbs/projection/search/07_approximation.ipynb #bf17dcab
 class Shifts(NamedTuple):
@@ -94,7 +94,7 @@ class FoldLosses:
         self.means = fold_means(geometry.reference, shifts)
         self.points = geometry.coordinates(self.means.draws.coefs)
         self.exact = geometry.reference.least_squares  # Whether one approximation is right everywhere
-        self._latest: tuple[Fit, Approximation] | None = None
+        self._latest: tuple[SubmodelFit, Approximation] | None = None
 
     def __len__(self) -> int:
         return len(self.means.draws)
@@ -109,7 +109,7 @@ class FoldLosses:
         identity = np.eye(self.points.shape[2])
         return Approximation(identity / sigma, identity * sigma, self.points[0] / sigma, predictors=1)
 
-    def near(self, fit: Fit) -> Approximation:
+    def near(self, fit: SubmodelFit) -> Approximation:
         "The approximation at the mean of a submodel's draws."
         if self.exact:
             return self.at_reference
@@ -118,7 +118,7 @@ class FoldLosses:
             self._latest = fit, self._expand(point, _mean_aux(fit))
         return self._latest[1]
 
-    def errors(self, fit: Fit, folds: Array, points: Array) -> Array:
+    def errors(self, fit: SubmodelFit, folds: Array, points: Array) -> Array:
         "For each of these folds, its true loss at its point, less what the approximation at `fit` expects."
         near = self.near(fit)
         start = (fit.coefs.mean(axis=1, keepdims=True) @ fit.span.basis.T).repeat(len(folds), axis=1)
@@ -131,7 +131,7 @@ class FoldLosses:
                 errors[block] += sign * self._problem.expand(theta, self._targets.take(folds[block])).loss
         return errors
 
-    def minimise(self, span: Span, near: Fit, folds: Array) -> tuple[Array, Array]:
+    def minimise(self, span: Span, near: SubmodelFit, folds: Array) -> tuple[Array, Array]:
         "Each of these folds' best point on `span`, and its loss. The search starts from the submodel `near`."
         problem = self.geometry.problem(span.basis)
         coefs = near.coefs.mean(axis=1, keepdims=True) @ (near.span.basis.T @ span.basis)
@@ -178,5 +178,5 @@ class FoldLosses:
         return Approximation(root, inverse, theta[:, :size] @ root.T - gradients @ inverse, len(point))
 
 
-def _mean_aux(fit: Fit) -> Array:
+def _mean_aux(fit: SubmodelFit) -> Array:
     return fit.aux.sum(axis=1, keepdims=True) / fit.aux.shape[1]

@@ -19,7 +19,7 @@ from .exchange import Columns, Subset, empty_subset, move_to
 from .moves import TermSets
 from .stepwise import Rules, fit_folds, search_folds
 from ..settings import Settings
-from ..solvers.geometry import Fit, Span
+from ..solvers.geometry import Span, SubmodelFit
 
 # %% ../../../nbs/projection/search/08_fold_search.ipynb #18895874
 _LEAST_PRICE = 1e-3  # For each further column, so that an exact tie goes to the narrower term
@@ -97,7 +97,7 @@ class FoldSearch:
         sizes = self._rules.fixed.sum() + np.arange(self._steps + 1)
         self._plan = ranks[:, None] < sizes[:, None]
 
-    def advance(self, fit: Fit) -> None:
+    def advance(self, fit: SubmodelFit) -> None:
         "Move to the next size. `fit` is the full data's submodel of the present one."
         near = self.losses.near(fit)
         if self._step + 1 == self._plan.shape[1]:
@@ -108,7 +108,7 @@ class FoldSearch:
             self._plan[:, self._step + 1] = self._better_sets(fit)
         self._step += 1
 
-    def residuals(self, fit: Fit) -> Array:
+    def residuals(self, fit: SubmodelFit) -> Array:
         "What each fold's present sets leave of its target, in the approximation at the full data's `fit`."
         if self._step not in self._residuals:
             near = self.losses.near(fit)
@@ -121,7 +121,7 @@ class FoldSearch:
         "The span of the sets that a mask marks."
         return self.losses.geometry.span(self.sets.terms_in(np.flatnonzero(holds).tolist()))
 
-    def _better_sets(self, fit: Fit) -> Array:
+    def _better_sets(self, fit: SubmodelFit) -> Array:
         "For the next size, the planned sets or those of one forward step."
         forward = self._search(self.losses.near(fit), self.holds, 1, self._rules)[0][:, 1]
         planned = self._plan[:, self._step + 1]
@@ -149,7 +149,7 @@ class FoldSearch:
         )
         return np.vstack(list(parts))
 
-    def _loss(self, holds: Array, near: Fit) -> float:
+    def _loss(self, holds: Array, near: SubmodelFit) -> float:
         "The full data's exact loss with these sets."
         _, loss = self.losses.minimise(self.span(holds), near, np.array([0]))
         return float(loss[0] + self._prices[0] @ self.sets.term_mask(holds))

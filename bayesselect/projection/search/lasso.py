@@ -62,7 +62,7 @@ def _flatten(values: Array) -> Array:
     return values.transpose(0, 2, 1).reshape(len(values), -1).copy()
 
 
-class _Objective:
+class _LassoObjective:
     "The penalised loss, on the terms that some fold lets in."
 
     def __init__(self, surface: Surface, owner: Array, penalty: Array, folds: Array) -> None:
@@ -100,7 +100,7 @@ class LassoFit(NamedTuple):
 
 # %% ../../../nbs/projection/search/02_lasso.ipynb #545c9428
 def _newton_step(
-    objective: _Objective, coefs: Array, local: Quadratic, active: Array, lam: Array
+    objective: _LassoObjective, coefs: Array, local: Quadratic, active: Array, lam: Array
 ) -> LassoFit:
     "The minimum of each active fold's penalised expansion, with the gradient that the expansion foretells."
     used = objective.used
@@ -126,7 +126,9 @@ def _newton_step(
     return step
 
 
-def _backtrack(objective: _Objective, trial: Array, start: Array, loss: Array, active: Array) -> Quadratic:
+def _backtrack(
+    objective: _LassoObjective, trial: Array, start: Array, loss: Array, active: Array
+) -> Quadratic:
     "Move `trial` towards `start`, in place, until no fold's `loss` has risen. Returns the expansion there."
     for _ in range(_MAX_HALVINGS):
         local = objective.expand(trial, active)
@@ -146,7 +148,7 @@ def solve_lasso(
     folds: Array,  # Positions among the surface's folds
 ) -> LassoFit:
     "Each fold's penalised projection."
-    objective = _Objective(surface, owner, penalty, folds)
+    objective = _LassoObjective(surface, owner, penalty, folds)
     coefs = start.copy()
     gradient = np.empty_like(coefs)
     active = np.arange(len(coefs))

@@ -14,7 +14,7 @@ from ...core.checks import Array
 from ...core.parallel import blocks, progress
 from .lasso import solve_lasso
 from ..solvers.candidates import Candidates
-from ..solvers.geometry import Fit, Geometry
+from ..solvers.geometry import Geometry, SubmodelFit
 from ..solvers.solver import Solver, Surface
 
 # %% ../../../nbs/projection/search/03_lasso_path.ipynb #baa14263
@@ -123,14 +123,14 @@ class LassoOrder:
     priority: Array  # (folds, terms): larger for a term that enters sooner
     converged: bool
 
-    def ranking(self, fit: Fit, candidates: Candidates, folds: Array) -> Array:
+    def ranking(self, fit: SubmodelFit, candidates: Candidates, folds: Array) -> Array:
         "The priorities in place of a solver's `gains`."
         return self.priority[np.ix_(folds, candidates.terms)]
 
 # %% ../../../nbs/projection/search/03_lasso_path.ipynb #17697138
 def lasso_order(
     solver: Solver,
-    root: Fit,  # The terms that are held in, without a penalty
+    root: SubmodelFit,  # The terms that are held in, without a penalty
     steps: int,  # How many entries to follow each path for
     lower_first: bool = True,
     show: bool = False,

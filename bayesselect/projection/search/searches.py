@@ -22,9 +22,9 @@ from .walk import Branch, Ranking, walk
 from ..settings import Settings
 from ..solvers.candidates import Candidates, Neighbourhood
 from ..solvers.folds import Folds, cluster
-from ..solvers.geometry import Fit, Geometry, Span
-from ..solvers.glm import Newton
-from ..solvers.least_squares import LeastSquares
+from ..solvers.geometry import Geometry, Span, SubmodelFit
+from ..solvers.glm import NewtonSolver
+from ..solvers.least_squares import LeastSquaresSolver
 from ..solvers.solver import Solver
 
 # %% ../../../nbs/projection/search/09_searches.ipynb #69ec401f
@@ -44,8 +44,8 @@ def _clusters(geometry: Geometry, count: int, seed: int) -> Array:
 
 def _solver(geometry: Geometry, folds: Folds, settings: Settings) -> Solver:
     if geometry.reference.least_squares:
-        return LeastSquares(geometry, folds)
-    kind = ClusterNewton if isinstance(geometry, CondensedGeometry) else Newton
+        return LeastSquaresSolver(geometry, folds)
+    kind = ClusterNewton if isinstance(geometry, CondensedGeometry) else NewtonSolver
     return kind(geometry, folds, settings.tolerance)
 
 # %% ../../../nbs/projection/search/09_searches.ipynb #bfec9905
@@ -68,7 +68,7 @@ class Search:
         )
         self._lasso_converged = True
 
-    def fit(self, terms: Sequence[int]) -> Fit:
+    def fit(self, terms: Sequence[int]) -> SubmodelFit:
         "Every draw's projection onto `terms`."
         return self.solver.fit(self.geometry.span(terms))
 
@@ -102,17 +102,17 @@ class Search:
             return neighbourhood.with_parents
         return partial(neighbourhood.single_terms, lower_first=self.settings.lower_first)
 
-    def _ranking(self, root: Fit) -> Ranking:
+    def _ranking(self, root: SubmodelFit) -> Ranking:
         return self._lasso_order(root).ranking if self.settings.method == "l1" else self.solver.gains
 
-    def _lasso_order(self, root: Fit) -> LassoOrder:
+    def _lasso_order(self, root: SubmodelFit) -> LassoOrder:
         settings = self.settings
         steps = settings.largest(len(self.sets)) - len(settings.keep)
         order = lasso_order(self.solver, root, steps, settings.lower_first, settings.show)
         self._lasso_converged = order.converged
         return order
 
-    def _branches_by_means(self, root: Fit) -> Iterator[list[Branch]]:
+    def _branches_by_means(self, root: SubmodelFit) -> Iterator[list[Branch]]:
         shifts = shifts_of(self.geometry.reference, self.solver.folds.changes_of_weight())
         search = FoldSearch(FoldLosses(self.geometry, shifts), self.sets, self.settings)
         branches = [Branch(root, np.arange(self.solver.folds.count))]
@@ -129,7 +129,7 @@ class Search:
                 for fold in sorted(first.tolist())
             ]
 
-    def _refit(self, before: Fit, holds: Array) -> Fit:
+    def _refit(self, before: SubmodelFit, holds: Array) -> SubmodelFit:
         "The projection onto the sets that a mask marks. Those that were in `before` keep their order."
         stay = [position for position in self.sets.behind(before.span.terms) if holds[position]]
         terms = self.sets.terms_in([*stay, *np.setdiff1d(np.flatnonzero(holds), stay).tolist()])

@@ -37,7 +37,7 @@ class Rules(NamedTuple):
     enough: float  # The search ends at a sum of squares below this
 
 # %% ../../../nbs/projection/search/06_stepwise.ipynb #a3e2eb39
-class _Room(NamedTuple):
+class _SearchArrays(NamedTuple):
     "The arrays in which a search works."
 
     basis: Array  # For `change_of`
@@ -48,8 +48,8 @@ class _Room(NamedTuple):
     no_prices: Array
 
 
-def _room(columns: Columns, sizes: int, sets: int) -> _Room:
-    return _Room(
+def _room(columns: Columns, sizes: int, sets: int) -> _SearchArrays:
+    return _SearchArrays(
         basis=np.empty((min(columns.vectors.shape) + 1, columns.vectors.shape[1])),
         together=np.empty(sets, np.int64),
         changes=np.empty(sets),
@@ -69,7 +69,7 @@ def _beats(change: float, best: float) -> bool:
 
 
 @kernel(inline="always")
-def _best_addition(columns: Columns, subset: Subset, prices: Array, rules: Rules, room: _Room) -> int:
+def _best_addition(columns: Columns, subset: Subset, prices: Array, rules: Rules, room: _SearchArrays) -> int:
     count = len(subset.holds)
     together = room.together
     changes = room.changes
@@ -107,7 +107,7 @@ def _best_addition(columns: Columns, subset: Subset, prices: Array, rules: Rules
 
 @inner_step
 def _cheapest_drop(
-    columns: Columns, subset: Subset, prices: Array, rules: Rules, room: _Room
+    columns: Columns, subset: Subset, prices: Array, rules: Rules, room: _SearchArrays
 ) -> tuple[int, float]:
     stays = room.blocked
     copy_into(stays, rules.fixed)
@@ -148,7 +148,9 @@ def _record(subset: Subset, prices: Array, best: Array, losses: Array, step: int
 
 
 @kernel(inline="always")
-def _search(columns: Columns, subset: Subset, prices: Array, rules: Rules, room: _Room, best: Array) -> int:
+def _search(
+    columns: Columns, subset: Subset, prices: Array, rules: Rules, room: _SearchArrays, best: Array
+) -> int:
     "Fill `best` with the sets of each size from the present one up. Returns the most sizes that it added."
     losses = room.losses
     for size in range(len(losses)):
@@ -193,7 +195,7 @@ def _search_each(
     targets: Array,
     prices: Array,
     rules: Rules,
-    room: _Room,
+    room: _SearchArrays,
     sets: Array,
 ) -> int:
     reached = 0

@@ -15,18 +15,18 @@ import numpy as np
 from ...core.checks import Array
 from ...core.parallel import spread
 from ..solvers.candidates import Candidates
-from ..solvers.geometry import Fit, Span
+from ..solvers.geometry import Span, SubmodelFit
 from ..solvers.solver import Solver
 
 # %% ../../../nbs/projection/search/01_walk.ipynb #2bb7e99f
-type Ranking = Callable[[Fit, Candidates, Array], Array]  # Such as a solver's `gains`
+type Ranking = Callable[[SubmodelFit, Candidates, Array], Array]  # Such as a solver's `gains`
 
 
 @dataclass(frozen=True, eq=False)
 class Branch:
     "A submodel, and the folds whose search has reached it."
 
-    fit: Fit
+    fit: SubmodelFit
     folds: Array
 
 # %% ../../../nbs/projection/search/01_walk.ipynb #4cf81a7e
@@ -55,7 +55,7 @@ def _next_terms(candidates_of: Callable[[Span], Candidates], ranking: Ranking, b
 # %% ../../../nbs/projection/search/01_walk.ipynb #fd464e58
 @dataclass(frozen=True, eq=False)
 class _Move:
-    parent: Fit
+    parent: SubmodelFit
     term: int
     folds: list[Array]
 
@@ -84,7 +84,7 @@ _FEW_BRANCHES = 8  # On so few, threads cost more than they save
 
 def walk(
     solver: Solver,
-    root: Fit,  # Where every fold starts
+    root: SubmodelFit,  # Where every fold starts
     candidates_of: Callable[[Span], Candidates],
     ranking: Ranking,
     n_jobs: int | None = None,

@@ -18,14 +18,14 @@ from ...model.distributional_problem import DistributionalProblem
 from ...model.newton import Solution, check_converged, minimise
 from ...model.problem import Problem, Targets, pack
 from .folds import Folds
-from .geometry import Fit, Geometry, Span
+from .geometry import Geometry, Span, SubmodelFit
 from .solver import Quadratic, Surface
 
 # %% ../../../nbs/projection/solvers/08_draw_fits.ipynb #cbe234bb
 _SMALL_CHANGE = 2  # In any row's linear predictor
 
 
-def warm_start(geometry: Geometry, span: Span, parent: Fit) -> Array:
+def warm_start(geometry: Geometry, span: Span, parent: SubmodelFit) -> Array:
     "Each draw's first parameters on `span`, from the fit of a submodel that it extends."
     directions = span.basis[:, parent.span.rank :]
     added = geometry.z @ directions
@@ -83,7 +83,7 @@ class DrawFitter:
         self._targets = geometry.targets(reference)
         self._converged = [np.ones(0, bool)]
 
-    def fit(self, span: Span, parent: Fit | None = None) -> Fit:
+    def fit(self, span: Span, parent: SubmodelFit | None = None) -> SubmodelFit:
         "Every draw's projection onto `span`, started from the `parent` submodel's."
         z = self.geometry.z
         coefs = z @ span.basis
@@ -91,14 +91,14 @@ class DrawFitter:
             self._reference.remainder is None
             and np.abs(z - coefs @ span.basis.T).max(initial=0) < _NEGLIGIBLE
         ):
-            return Fit(span, coefs, self._reference.draws.aux, lossless=True)
+            return SubmodelFit(span, coefs, self._reference.draws.aux, lossless=True)
         problem = self.geometry.problem(span.basis)
         if parent is not None:
             return self._fit_draws(span, problem, warm_start(self.geometry, span, parent), self._threshold)
         start = _cold_start(self.geometry, span, problem, self._targets)
         return self._fit_draws(span, problem, start, self._threshold * _FINAL_TIGHTENING)
 
-    def polish(self, fit: Fit) -> Fit:
+    def polish(self, fit: SubmodelFit) -> SubmodelFit:
         "A search's fit, continued to the tight threshold."
         if fit.lossless:
             return fit
@@ -110,7 +110,7 @@ class DrawFitter:
         if len(outside):
             again = self._minimise(problem, start[outside], self._targets.take(outside), threshold)
             solution.theta[outside] = again.theta
-        return Fit(fit.span, *problem.unpack(solution.theta), lossless=False)
+        return SubmodelFit(fit.span, *problem.unpack(solution.theta), lossless=False)
 
     def surface(self, vectors: Array, folds: Array) -> Surface:
         "The loss of each fold's average draw, with the auxiliary parameters held at the reference's mean."
@@ -143,6 +143,6 @@ class DrawFitter:
         self._converged.append(solution.converged | np.isinf(solution.loss))
         return solution
 
-    def _fit_draws(self, span: Span, problem: Problem, start: Array, threshold: float) -> Fit:
+    def _fit_draws(self, span: Span, problem: Problem, start: Array, threshold: float) -> SubmodelFit:
         solution = self._minimise(problem, start, self._targets, threshold)
-        return Fit(span, *problem.unpack(solution.theta), lossless=False, untaken=solution.untaken)
+        return SubmodelFit(span, *problem.unpack(solution.theta), lossless=False, untaken=solution.untaken)

@@ -12,7 +12,7 @@ from ...core.checks import Array
 from ...core.diagnostics import Diagnostic
 from .candidates import Candidates
 from .folds import Folds
-from .geometry import Fit, Geometry, Span
+from .geometry import Geometry, Span, SubmodelFit
 
 # %% ../../../nbs/projection/solvers/05_solver.ipynb #175c3bf4
 class Quadratic(NamedTuple):
@@ -40,13 +40,13 @@ class Solver(Protocol):
     geometry: Geometry
     folds: Folds
 
-    def fit(self, span: Span, parent: Fit | None = None) -> Fit:
+    def fit(self, span: Span, parent: SubmodelFit | None = None) -> SubmodelFit:
         "Every draw's projection onto `span`. From a smaller submodel's fit, it is only as accurate as a search needs."
 
-    def polish(self, fit: Fit) -> Fit:
+    def polish(self, fit: SubmodelFit) -> SubmodelFit:
         "A search's fit, made as accurate as one that had no parent."
 
-    def gains(self, fit: Fit, candidates: Candidates, folds: Array) -> Array:
+    def gains(self, fit: SubmodelFit, candidates: Candidates, folds: Array) -> Array:
         "As (folds, candidates), numbers that are largest for the candidate that gains most for each term it adds."
 
     def surface(self, vectors: Array, folds: Array) -> Surface:

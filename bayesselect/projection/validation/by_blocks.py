@@ -18,7 +18,7 @@ from ..search.approximation import FoldLosses, Shifts
 from ..search.fold_search import FoldSearch
 from ..search.searches import Search
 from ..settings import Settings
-from ..solvers.geometry import Fit, Geometry, Span
+from ..solvers.geometry import Geometry, Span, SubmodelFit
 from .blocks import REPEATS, Blocks
 from .by_rows import FoldFits, LeaveOneOut, Step
 from .scoring import score
@@ -28,7 +28,7 @@ _MOST_ERROR = 1.0
 _MOST_REFITTED = 40  # Parameters, with several linear predictors
 
 
-def _mend_far_fits(search: FoldSearch, fit: Fit, folds: Array, points: Array, holds: Array) -> None:
+def _mend_far_fits(search: FoldSearch, fit: SubmodelFit, folds: Array, points: Array, holds: Array) -> None:
     "Replace the `points` of these folds, on the sets that `holds` marks, where the approximation does not reach."
     if len(fit.coefs) > 1 and fit.coefs[:, 0].size > _MOST_REFITTED:
         return
@@ -47,7 +47,7 @@ def _change_in_density(
     reference = geometry.reference
     aux = np.repeat(aux.sum(axis=1, keepdims=True) / aux.shape[1], 2 * len(folds), axis=1)
     points = np.concatenate([own, common], axis=1)
-    both = Fit(Span((), np.eye(points.shape[2])), points, aux, lossless=False)
+    both = SubmodelFit(Span((), np.eye(points.shape[2])), points, aux, lossless=False)
     change = np.empty(len(reference.response))
     for rows in slices(len(change), 2 * len(folds), 2**17):
         with np.errstate(all="ignore"):  # A mean outside the family's domain leaves the row's score as it is
@@ -95,7 +95,7 @@ class BlockValidation(LeaveOneOut):
         one_draw_each = np.where(np.eye(count, dtype=bool), 0, -np.inf)[1:]
         return Search(geometry, replace(self.search.settings, clusters=1), one_draw_each).lasso_priority()
 
-    def _validated(self, fit: Fit) -> Step:
+    def _validated(self, fit: SubmodelFit) -> Step:
         geometry = self.search.geometry
         terms = self._folds.sets.term_mask(self._folds.holds)
         differs = (terms != np.isin(range(terms.shape[1]), fit.span.terms)).any(axis=1)
@@ -109,14 +109,14 @@ class BlockValidation(LeaveOneOut):
         total = score(self.reference_elpd, difference, search_variance)
         return Step(fit.span.terms, draws, total, terms[1:].mean(axis=0), self._fold_fits(fit))
 
-    def _fold_fits(self, fit: Fit) -> FoldFits:
+    def _fold_fits(self, fit: SubmodelFit) -> FoldFits:
         divergence = (self._folds.residuals(fit) ** 2).sum(axis=1) / 2
         if self._folds.losses.exact:  # A submodel's noise grows to take in what it misses
             rows = len(self.reference_elpd)
             divergence = rows / 2 * np.log1p(2 * divergence / rows)
         return FoldFits(self._folds.holds.copy(), divergence)
 
-    def _effect_of_choice(self, fit: Fit, aux: Array, folds: Array) -> tuple[Array, float]:
+    def _effect_of_choice(self, fit: SubmodelFit, aux: Array, folds: Array) -> tuple[Array, float]:
         "What each row loses by the choice of the `folds` that differ, and the variance of that choice's quality."
         losses = self._folds.losses
         near = losses.near(fit)

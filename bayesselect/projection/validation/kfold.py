@@ -22,7 +22,7 @@ from ..groups.condensed_geometry import geometry_of
 from ..search.searches import Search
 from ..search.walk import Branch
 from ..settings import Settings, Splits
-from ..solvers.geometry import Fit
+from ..solvers.geometry import SubmodelFit
 from .by_rows import Step
 from .scoring import score
 
@@ -47,7 +47,7 @@ def _stretch_unseen_groups(training: Reference, terms: tuple[int, ...], draws: D
     return coefs
 
 # %% ../../../nbs/projection/validation/05_kfold.ipynb #b4844831
-class _Fold:
+class _RefittedFold:
     "One refitted reference, with its own search."
 
     def __init__(self, refitted: Reference, train: Array, test: Array, settings: Settings) -> None:
@@ -62,12 +62,12 @@ class _Fold:
         self._sizes = self.search.branches()
         self._latest: list[Branch] = []
 
-    def advance(self) -> Fit:
+    def advance(self) -> SubmodelFit:
         "The next submodel of this fold's search, or its last again if it has ended."
         self._latest = next(self._sizes, self._latest)
         return self._latest[0].fit
 
-    def difference(self, fit: Fit) -> Array:
+    def difference(self, fit: SubmodelFit) -> Array:
         "The submodel's elpd minus the reference's, for each test row."
         terms = fit.span.terms
         draws = self.search.geometry.draws(fit)
@@ -96,12 +96,12 @@ class KFold:
     ) -> None:
         self.scheme = "in each fold"
         self._search = Search(geometry_of(reference, settings), settings)
-        self._folds: list[_Fold] = []
+        self._folds: list[_RefittedFold] = []
         training_rows = enumerate(train for train, _ in splits)
         with progress(len(splits), "Refits", settings.show) as bar:
             refits = spread(partial(_refit_fold, refit, settings), training_rows, settings.n_jobs)
             for refitted, (train, test) in zip(refits, splits):
-                self._folds.append(_Fold(refitted, train, test, settings))
+                self._folds.append(_RefittedFold(refitted, train, test, settings))
                 bar.update()
         tested = np.concatenate([test for _, test in splits])
         _, self._row, self._times_tested = np.unique(tested, return_inverse=True, return_counts=True)
@@ -137,7 +137,7 @@ class KFold:
     def _by_row(self, by_fold: Iterable[Array]) -> Array:
         return np.bincount(self._row, np.concatenate(list(by_fold))) / self._times_tested
 
-    def _step(self, full_data: Fit, fits: list[Fit], shares: Array | None = None) -> Step:
+    def _step(self, full_data: SubmodelFit, fits: list[SubmodelFit], shares: Array | None = None) -> Step:
         difference = self._by_row(fold.difference(fit) for fold, fit in zip(self._folds, fits))
         draws = self._search.geometry.draws(full_data)
         return Step(full_data.span.terms, draws, score(self.reference_elpd, difference), shares)

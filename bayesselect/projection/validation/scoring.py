@@ -20,18 +20,18 @@ from ...core.psis import log_sum_exp, psis
 from ...model.reference import Reference
 from ...model.response import Rows
 from ..groups.condensed_geometry import CondensedGeometry
-from ..solvers.geometry import Fit, Geometry
+from ..solvers.geometry import Geometry, SubmodelFit
 from .blocks import Blocks
 
 # %% ../../../nbs/projection/validation/02_scoring.ipynb #a4f4a0bf
-class _Block(NamedTuple):
+class _RowsLoo(NamedTuple):
     rows: slice
     log_weights: Array  # (rows, draws)
     elpd: Array
     pareto_k: Array
 
 
-def _leave_one_out(reference: Reference) -> Iterator[_Block]:
+def _leave_one_out(reference: Reference) -> Iterator[_RowsLoo]:
     "Pareto smoothed importance sampling, a block of rows at a time."
     for rows in blocks(len(reference.response), max(len(reference.draws), 1000), 2**17):
         with np.errstate(all="ignore"):
@@ -44,7 +44,7 @@ def _leave_one_out(reference: Reference) -> Iterator[_Block]:
                 "Check those rows, and that the draws come from this model."
             )
         log_weights, pareto_k = psis(-log_likelihood)
-        yield _Block(rows, log_weights, log_sum_exp(log_weights + log_likelihood), pareto_k)
+        yield _RowsLoo(rows, log_weights, log_sum_exp(log_weights + log_likelihood), pareto_k)
 
 # %% ../../../nbs/projection/validation/02_scoring.ipynb #1c166fea
 MIN_DRAWS = 25
@@ -88,7 +88,7 @@ class LooScorer:
             self.log_weights[block.rows] = block.log_weights
             self.baseline[block.rows] = block.elpd
 
-    def difference(self, fit: Fit, rows: Array | None = None) -> Array:
+    def difference(self, fit: SubmodelFit, rows: Array | None = None) -> Array:
         "The submodel's elpd minus the reference's, for `rows` or for all."
         reference = self.geometry.reference
         difference = np.zeros(len(self.baseline if rows is None else rows))
