@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 from scipy import optimize, special, stats
 
 from bayesselect import BayesianModelAveraging, ProjectionPredictive, quiet_fit
-from bayesselect.adapters.tables.targets import read_target
+from bayesselect.adapters.tables.targets import target_response
 from bayesselect.families.intervals import predictive_quantile
 from bayesselect.model.newton import minimise
 from bayesselect.model.problem import Problem, Targets
@@ -305,12 +305,10 @@ def test_weighted_trials_are_refused(name):
 def test_a_column_can_be_the_response_unless_it_needs_trials(name):
     column = pd.Series([0, 1, 4], name="y")
     if name in WITHOUT_TRIALS:
-        assert read_target(column, name)[0].name == name
+        assert_allclose(target_response(column, family_named(name)).y, column)
         with pytest.raises(ValueError, match=f"{name} family needs"):
-            read_target(column - 1, name)
+            target_response(column - 1, family_named(name))
     else:
-        with pytest.raises(ValueError, match="Unknown family"):
-            read_target(column, name)
         with pytest.raises(ValueError, match="Unknown family"):
             BayesianModelAveraging(family=name).fit(np.eye(3), column)
 

@@ -32,9 +32,9 @@ def kernel(function: Callable | None = None, /, **options: object) -> Callable:
             compiled.enable_caching()
     return compiled
 
-# %% ../../nbs/core/06_compiled.ipynb #c66bdf1a
+# %% ../../nbs/core/06_compiled.ipynb #7e525197
 class Lists(NamedTuple):
-    "Lists of whole numbers, end to end. List i is `items[starts[i]:starts[i + 1]]`."
+    "Lists of numbers, end to end. List i is `items[starts[i]:starts[i + 1]]`."
 
     starts: Array
     items: Array

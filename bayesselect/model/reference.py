@@ -21,7 +21,7 @@ from .draws import Draws, evenly_spaced
 from .labels import Labels
 from .response import Response, ResponseReader, Rows
 
-# %% ../../nbs/model/06_reference.ipynb #f75ecc84
+# %% ../../nbs/model/06_reference.ipynb #5bc415b1
 type Refit = Callable[[Array, int, int], Reference]
 
 ALL_ROWS = slice(None)
@@ -107,13 +107,9 @@ class Reference:
             groups=None if self.groups is None else self.groups[rows],
         )
 
-    def restrict(
-        self,
-        terms: Sequence[int],
-        draws: Draws | None = None,  # On all the columns of this design; the model's own by default
-    ) -> "Reference":
+    def restrict(self, terms: Sequence[int]) -> "Reference":
         "A model that has only these terms, and keeps nothing of the others."
-        draws = self.draws if draws is None else draws
+        draws = self.draws
         coefs = draws.coefs[..., self.design.columns(terms)]
         scales = {new: draws.scales[old] for new, old in enumerate(terms) if old in draws.scales}
         return Reference(

@@ -45,7 +45,7 @@ def _coded_levels(levels: list[Hashable]) -> list[Hashable]:
     "The levels that get a column. A factor with one level keeps one, of zeros."
     return levels[1:] or levels
 
-# %% ../../../nbs/adapters/tables/04_encoder.ipynb #ca00a7f3
+# %% ../../../nbs/adapters/tables/04_encoder.ipynb #d1924209
 @dataclass(frozen=True)
 class TableEncoder:
     "The features of a table, with the levels of its factors."
@@ -54,18 +54,14 @@ class TableEncoder:
     levels: tuple[list[Hashable] | None, ...]
 
     @classmethod
-    def learn(
-        cls,
-        table: pd.DataFrame,
-        name: str = "X",  # What a message calls the table
-        fitted: bool = False,  # A model already takes these features, so it is too late to question them
-    ) -> Self:
+    def learn(cls, table: pd.DataFrame) -> Self:
         "The encoder of this table's features."
-        check_table(table, table.columns, name)
+        check_table(table, table.columns, "X")
         if table.shape[1] == 0:
-            raise ValueError(f"{name} has no feature columns. Pass at least one.")
-        read = levels_of if fitted else _feature_levels
-        return cls(tuple(table.columns), tuple(read(column, feature) for feature, column in table.items()))
+            raise ValueError("X has no feature columns. Pass at least one.")
+        return cls(
+            tuple(table.columns), tuple(_feature_levels(column, name) for name, column in table.items())
+        )
 
     @property
     def widths(self) -> Array:

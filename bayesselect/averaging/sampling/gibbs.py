@@ -235,7 +235,7 @@ def _flip(problem: ChainProblem, swept: SweptGram, size: int, holds: Array, term
         size = sweep(swept, size, problem.data, j)
     return size
 
-# %% ../../../nbs/averaging/sampling/09_gibbs.ipynb #cfafb4f1
+# %% ../../../nbs/averaging/sampling/09_gibbs.ipynb #7b256357
 _JUMP_RATE = 1.0  # About the rate at which a certain term is dropped
 _TURNS = 16
 _SCORING_COST = 60  # Operations to weigh one model
@@ -258,13 +258,13 @@ def _jump_odds(
     jumps = problem.jumps
     new_size = size
     new_terms_in = terms_in
-    for term in jumps.terms.values[span(jumps.terms, jump)]:
+    for term in jumps.terms.items[span(jumps.terms, jump)]:
         move = 1 - 2 * holds[term]
         new_size += move * (problem.ends[term + 1] - problem.ends[term])
         new_terms_in += move
-    columns = jumps.columns.values[span(jumps.columns, jump)]
+    columns = jumps.columns.items[span(jumps.columns, jump)]
     swept.operations[0] += 4 * _SCORING_COST + 2 * len(columns) ** 2 * (len(columns) + size)
-    change = jump_change(swept, size, columns, jumps.grams.values[span(jumps.grams, jump)], block)
+    change = jump_change(swept, size, columns, jumps.grams.items[span(jumps.grams, jump)], block)
     if new_size >= len(problem.table.coefs) or not np.isfinite(change):
         return IMPOSSIBLE
     present = _log_posterior(problem, swept.diagonal[0], size, terms_in)
@@ -301,7 +301,7 @@ def _try_jumps(
     for turn in range(jumps.favoured + (others + _TURNS - 1) // _TURNS):
         jump = turn if turn < jumps.favoured else jumps.favoured + (offset + turn) % others
         if np.log(rng.random()) < _jump_odds(problem, swept, size, holds, terms_in, jump, block):
-            terms = jumps.terms.values[span(jumps.terms, jump)]
+            terms = jumps.terms.items[span(jumps.terms, jump)]
             _list_flips(terms, holds, flips[count:])
             for term in flips[count : count + len(terms)]:
                 size = _flip(problem, swept, size, holds, term)
@@ -309,7 +309,7 @@ def _try_jumps(
             terms_in = holds.sum()
     return size, count
 
-# %% ../../../nbs/averaging/sampling/09_gibbs.ipynb #30f2bae2
+# %% ../../../nbs/averaging/sampling/09_gibbs.ipynb #c2f21aea
 _STEP_COST = 1000  # Operations, however few the terms
 
 
@@ -324,7 +324,7 @@ def _take_steps(
     sums: ChainSums,
 ) -> tuple[int, float]:
     "Flip at least `steps` terms, with `holds` following. Return their number, and the weighted sum of log posteriors."
-    jump_rate = _JUMP_RATE if len(problem.jumps.terms.values) else 0.0
+    jump_rate = _JUMP_RATE if len(problem.jumps.terms.items) else 0.0
     size = 0
     count = 0
     next_rebuild = 0
@@ -358,7 +358,7 @@ def _take_steps(
             count += 1
     return count, log_posteriors
 
-# %% ../../../nbs/averaging/sampling/09_gibbs.ipynb #6006b74e
+# %% ../../../nbs/averaging/sampling/09_gibbs.ipynb #a26ef127
 class GibbsRun(NamedTuple):
     "Consecutive steps of one chain."
 
@@ -381,7 +381,7 @@ def run_chain(
     widest = np.diff(problem.jumps.columns.starts).max(initial=problem.widths.max())
     change, t, log_odds, p_out, p_in, rate = np.empty((6, terms))
     near = _Neighbours(change, t, log_odds, p_out, p_in, rate, block=np.empty((widest, widest + 1)))
-    most_steps = steps + len(problem.jumps.terms.values)
+    most_steps = steps + len(problem.jumps.terms.items)
     sums = ChainSums(
         weights=np.zeros(most_steps),
         flips=np.empty(most_steps, np.int64),

@@ -14,7 +14,7 @@ import numpy as np
 from .likelihood import Likelihood
 from ...core.checks import Array
 
-# %% ../../../nbs/averaging/surrogate/03_quadratic.ipynb #69f2e9e7
+# %% ../../../nbs/averaging/surrogate/03_quadratic.ipynb #ab232380
 MAX_STORED = 1500  # Parameters, for H to be stored
 
 
@@ -28,9 +28,7 @@ class Surrogate(NamedTuple):
     absorbed: Array  # U, as (parameters, base)
     base: Array  # The best base when all terms are 0
     base_slopes: Array  # (parameters, base): how it moves with each parameter
-    bonuses: (
-        Array  # Added to the log evidence for each parameter. This and the next two are set by calibration
-    )
+    bonuses: Array  # Added to the log evidence for each parameter. Calibration sets it and the next two
     explained_weight: float = 0.5
     determinant_weight: float = 0.5
     squares: float = 0.0  # For an exact Gaussian, the sum of squares of y
