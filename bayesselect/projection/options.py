@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['read_validation', 'read_splits', 'effects_never_tested', 'read_sets', 'with_early_stop']
 
-# %% ../../nbs/projection/08_options.ipynb #75da5e36
+# %% ../../nbs/projection/08_options.ipynb #8da592f1
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral
@@ -20,7 +20,7 @@ from ..model.design import Design
 from ..model.reference import Reference
 from .naming import resolve_terms
 from .search.moves import TermSets
-from .settings import Settings, Splits, StopRule
+from .settings import Settings, Splits
 from .validation.scoring import CRITERIA
 
 # %% ../../nbs/projection/08_options.ipynb #259454f6
@@ -59,7 +59,7 @@ def effects_never_tested(design: Design, splits: Splits | None) -> tuple[int, ..
             found.append(position)
     return tuple(found)
 
-# %% ../../nbs/projection/08_options.ipynb #6c8f09b0
+# %% ../../nbs/projection/08_options.ipynb #dd776700
 def read_sets(
     sets: Mapping[str, Sequence[str]] | None, reference: Reference, method: str
 ) -> dict[str, tuple[int, ...]] | None:
@@ -82,10 +82,10 @@ def read_sets(
     return found
 
 
-def with_early_stop(settings: Settings, early_stop: int | str | StopRule | None, design: Design) -> Settings:
+def with_early_stop(settings: Settings, early_stop: int | str | None, design: Design) -> Settings:
     "The settings, with a largest size or a criterion to stop at."
-    if early_stop is None or callable(early_stop):
-        return replace(settings, stop_when=early_stop)
+    if early_stop is None:
+        return settings
     if isinstance(early_stop, str):
         check_option("early_stop", early_stop, CRITERIA)
         return replace(settings, stop_when=early_stop)

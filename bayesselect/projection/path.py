@@ -36,7 +36,7 @@ from bayesselect.projection.validation.scoring import (
     reference_loo,
 )
 
-# %% ../../nbs/projection/05_path.ipynb #131c7792
+# %% ../../nbs/projection/05_path.ipynb #38c9e59b
 class LeftOut(NamedTuple):
     "Blocks of rows, and how leaving out each moves the reference."
 
@@ -55,7 +55,6 @@ class Path:
     method: str | None  # Of the search; `None` if the submodels were given
     refits: int  # The number of K-fold refits behind the scores; 0 for leave-one-out
     diagnostics: tuple[Diagnostic, ...]
-    left_out: LeftOut | None = field(default=None, repr=False)  # If blocks validated the search
 
     @cached_property
     def submodels(self) -> tuple[SubModel, ...]:
@@ -93,7 +92,7 @@ class Path:
         # Without `submodels`, each of which would bring a copy of its columns.
         return {attribute.name: getattr(self, attribute.name) for attribute in fields(self)}
 
-# %% ../../nbs/projection/05_path.ipynb #a498f0f2
+# %% ../../nbs/projection/05_path.ipynb #edee441c
 def _how_scored(
     validation: Validation, method: str | None, validated: bool, refits: int
 ) -> Iterator[Diagnostic]:
@@ -118,7 +117,7 @@ def _check_overfitting(steps: Sequence[Step]) -> list[Diagnostic]:
 
 def _check_rank(sets: TermSets, steps: Sequence[Step], settings: Settings) -> list[Diagnostic]:
     held = sets.behind(steps[-1].terms)
-    if len(held) >= settings.largest(len(sets)) or _stops(steps, settings):
+    if len(held) >= settings.largest(len(sets)) or _stops(steps[-1], settings):
         return []
     left = [name for position, name in enumerate(sets.names) if position not in held]
     sentence = (
@@ -127,11 +126,9 @@ def _check_rank(sets: TermSets, steps: Sequence[Step], settings: Settings) -> li
     )
     return [Diagnostic("redundant_terms", Severity.WARNING, sentence)]
 
-# %% ../../nbs/projection/05_path.ipynb #4d85002d
-def _stops(steps: Sequence[Step], settings: Settings) -> bool:
-    if isinstance(settings.stop_when, str):
-        return good_enough(steps[-1].score, settings.stop_when)
-    return settings.stop_when is not None and settings.stop_when(steps)
+# %% ../../nbs/projection/05_path.ipynb #8853b7da
+def _stops(step: Step, settings: Settings) -> bool:
+    return settings.stop_when is not None and good_enough(step.score, settings.stop_when)
 
 
 def _collect(steps: Iterable[Step], expected: int, settings: Settings) -> tuple[Step, ...]:
@@ -141,7 +138,7 @@ def _collect(steps: Iterable[Step], expected: int, settings: Settings) -> tuple[
         for step in steps:
             found.append(step)
             bar.update()
-            if _stops(found, settings):
+            if _stops(step, settings):
                 break
     return tuple(found)
 
@@ -182,7 +179,7 @@ def _validation(
             shifts = shifts._replace(coefs=reference.condensation.coefs(shifts.coefs))
         return BlockValidation(reference, loo_elpd, settings, left_out.blocks, shifts)
 
-# %% ../../nbs/projection/05_path.ipynb #76b3a65d
+# %% ../../nbs/projection/05_path.ipynb #9c74401a
 def project(
     reference: Reference,
     settings: Settings = Settings(),  # noqa: B008  (it is frozen)
@@ -229,5 +226,4 @@ def project(
         method,
         refits,
         tuple(diagnostics),
-        left_out,
     )

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['ReferenceModel', 'ProjectionPredictive']
 
-# %% ../../nbs/projection/09_selection.ipynb #596d3e03
+# %% ../../nbs/projection/09_selection.ipynb #e7186fea
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Integral
@@ -36,7 +36,7 @@ from bayesselect.projection.options import (
 )
 from .path import Path, project
 from .reading import check_pareto_k, comparison_table, path_table, stability_table
-from .settings import METHODS, Settings, StopRule
+from .settings import METHODS, Settings
 from .submodel import SubModel
 from .validation.blocks import Blocks
 from .validation.scoring import CRITERIA, reference_loo, total
@@ -77,7 +77,7 @@ def _none_good_enough(path: Path, criterion: str) -> str:
         f"{best.elpd_dse:.1f} below it. {remedy}"
     )
 
-# %% ../../nbs/projection/09_selection.ipynb #538f1e47
+# %% ../../nbs/projection/09_selection.ipynb #640de57e
 class ProjectionPredictive(Summarised):
     "Projection predictive selection from a fitted Bambi model."
 
@@ -151,10 +151,7 @@ class ProjectionPredictive(Summarised):
         user_terms: Sequence[Sequence[str]] | None = None,  # Project these submodels, and do not search
         num_samples: int = 400,  # Draws to project and score
         num_clusters: int | None = 20,  # Clusters of draws for the forward search; `None` for every draw
-        early_stop: int
-        | str
-        | StopRule
-        | None = None,  # A largest size, or "mean" or "se" to stop when `select` would
+        early_stop: int | str | None = None,  # A largest size, or "mean" or "se" to stop when `select` would
         require_lower_terms: bool = True,  # An interaction enters only after its parents
         tolerance: float = 1,  # Scales a convergence threshold that is already accurate at 1
         *,

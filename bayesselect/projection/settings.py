@@ -5,18 +5,13 @@
 # %% auto #0
 __all__ = ['METHODS', 'Settings']
 
-# %% ../../nbs/projection/01_settings.ipynb #6dd008a2
-from collections.abc import Callable, Mapping, Sequence
+# %% ../../nbs/projection/01_settings.ipynb #8fcf9f3c
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from ..core.checks import Array
 
-if TYPE_CHECKING:
-    from bayesselect.projection.validation.by_rows import Step
-
-# %% ../../nbs/projection/01_settings.ipynb #9b4e5c5f
-type StopRule = Callable[[Sequence[Step]], bool]  # Whether the steps so far are enough
+# %% ../../nbs/projection/01_settings.ipynb #0839c02b
 type Splits = Sequence[tuple[Array, Array]]  # Each fold's training rows and test rows
 
 METHODS = ("forward", "l1", "lookahead", "stepwise")
@@ -34,7 +29,7 @@ class Settings:
     last: tuple[int, ...] = ()  # Terms that enter only after all the others
     sets: Mapping[str, Sequence[int]] | None = None  # Terms that enter together
     max_size: int | None = None
-    stop_when: "str | StopRule | None" = None  # A criterion, to stop at the first submodel that meets it
+    stop_when: str | None = None  # A criterion, to stop at the first submodel that meets it
     lower_first: bool = True  # Whether an interaction waits for its parents
     tolerance: float = 1
     validate: bool = True  # Whether every fold repeats the search

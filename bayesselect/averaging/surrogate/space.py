@@ -17,12 +17,11 @@ from ..priors import log_model_prior
 from ...core.checks import Array
 from ...core.compiled import as_lists
 
-# %% ../../../nbs/averaging/surrogate/01_space.ipynb #7459a6ad
+# %% ../../../nbs/averaging/surrogate/01_space.ipynb #b4b5c17e
 @dataclass(frozen=True)
 class TermPrior:
     "How one term takes part."
 
-    pool: str | None = "lines"  # The kind of term, for a sampler that gives each kind its own prior
     kept: bool = False  # Whether every model holds it
     contrasts: bool = False  # Whether its columns compare the levels of a factor with the first
 

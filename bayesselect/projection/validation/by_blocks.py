@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['BlockValidation']
 
-# %% ../../../nbs/projection/validation/04_by_blocks.ipynb #8b4b9fbe
+# %% ../../../nbs/projection/validation/04_by_blocks.ipynb #cd37d3a9
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -20,7 +20,7 @@ from ..search.searches import Search
 from ..settings import Settings
 from ..solvers.geometry import Geometry, Span, SubmodelFit
 from .blocks import REPEATS, Blocks
-from .by_rows import FoldFits, LeaveOneOut, Step
+from .by_rows import LeaveOneOut, Step
 from .scoring import score
 
 # %% ../../../nbs/projection/validation/04_by_blocks.ipynb #17420c99
@@ -56,7 +56,7 @@ def _change_in_density(
         change[rows] = (difference * blocks.members(rows)[folds - 1]).sum(axis=0) / REPEATS
     return change
 
-# %% ../../../nbs/projection/validation/04_by_blocks.ipynb #719cb1c5
+# %% ../../../nbs/projection/validation/04_by_blocks.ipynb #a2e3c11a
 class BlockValidation(LeaveOneOut):
     "Scores submodels by leave-one-out, and the search by repeating it without blocks of rows."
 
@@ -107,14 +107,7 @@ class BlockValidation(LeaveOneOut):
             change, search_variance = self._effect_of_choice(fit, draws.aux, folds)
             difference += (1 - self._blocks.share / 2) * change
         total = score(self.reference_elpd, difference, search_variance)
-        return Step(fit.span.terms, draws, total, terms[1:].mean(axis=0), self._fold_fits(fit))
-
-    def _fold_fits(self, fit: SubmodelFit) -> FoldFits:
-        divergence = (self._folds.residuals(fit) ** 2).sum(axis=1) / 2
-        if self._folds.losses.exact:  # A submodel's noise grows to take in what it misses
-            rows = len(self.reference_elpd)
-            divergence = rows / 2 * np.log1p(2 * divergence / rows)
-        return FoldFits(self._folds.holds.copy(), divergence)
+        return Step(fit.span.terms, draws, total, terms[1:].mean(axis=0))
 
     def _effect_of_choice(self, fit: SubmodelFit, aux: Array, folds: Array) -> tuple[Array, float]:
         "What each row loses by the choice of the `folds` that differ, and the variance of that choice's quality."
