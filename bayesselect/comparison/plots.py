@@ -29,12 +29,14 @@ _PRIOR_DRAWS = 40_000
 _TINY = 1e-300  # Stands for a draw that underflowed to zero
 
 
-class _Panel(NamedTuple):
+class _DensityPanel(NamedTuple):
     prior: Array
     posterior: Array
 
 
-def _panels(models: Mapping[str, tuple[Model, xr.DataTree]], var_name: str, seed: int) -> dict[str, _Panel]:
+def _panels(
+    models: Mapping[str, tuple[Model, xr.DataTree]], var_name: str, seed: int
+) -> dict[str, _DensityPanel]:
     "A scalar parameter's draws in each model that has it."
     panels = {}
     for name, (model, idata) in models.items():
@@ -42,19 +44,19 @@ def _panels(models: Mapping[str, tuple[Model, xr.DataTree]], var_name: str, seed
         posterior = sampled_draws(built, idata).get(var_name)
         if posterior is not None and posterior.ndim == 2:
             prior = draw_prior(built, [var_name], _PRIOR_DRAWS, seed)[var_name]
-            panels[name] = _Panel(prior, posterior.ravel())
+            panels[name] = _DensityPanel(prior, posterior.ravel())
     if not panels:
         raise ValueError(f"var_name {var_name!r} is not a scalar parameter of any of {listing(models)}.")
     return panels
 
 
-def _on_log_scale(panel: _Panel, var_name: str) -> _Panel:
+def _on_log_scale(panel: _DensityPanel, var_name: str) -> _DensityPanel:
     if min(draws.min() for draws in panel) < 0:
         raise ValueError(f"log=True needs a positive parameter, and {var_name!r} can be negative.")
-    return _Panel(*(np.log10(np.maximum(draws, _TINY)) for draws in panel))
+    return _DensityPanel(*(np.log10(np.maximum(draws, _TINY)) for draws in panel))
 
 # %% ../../nbs/comparison/04_plots.ipynb #9802feed
-def _bin_edges(panels: Collection[_Panel], widths: float) -> Array:
+def _bin_edges(panels: Collection[_DensityPanel], widths: float) -> Array:
     priors = np.array([np.quantile(panel.prior, [0.01, 0.99]) for panel in panels])
     posteriors = np.array([np.quantile(panel.posterior, [0.001, 0.999]) for panel in panels])
     margin = widths * np.ptp(posteriors)

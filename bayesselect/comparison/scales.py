@@ -18,20 +18,20 @@ from ..adapters.pymc.observations import Observations
 from ..core.checks import Array, listing
 
 # %% ../../nbs/comparison/02_scales.ipynb #dfc4ae83
-class _Curve(NamedTuple):
+class _Transformation(NamedTuple):
     function: Callable[[Array], Array]
     derivative: Callable[[Array], Array]
 
 
 _CURVES = (
-    _Curve(lambda y: y, np.ones_like),
-    _Curve(np.log, lambda y: 1 / y),
-    _Curve(np.log1p, lambda y: 1 / (1 + y)),
-    _Curve(np.sqrt, lambda y: 0.5 / np.sqrt(y)),
-    _Curve(np.cbrt, lambda y: 1 / (3 * np.cbrt(y) ** 2)),
-    _Curve(lambda y: 1 / y, lambda y: -1 / y**2),
-    _Curve(special.logit, lambda y: 1 / (y * (1 - y))),
-    _Curve(np.arcsinh, lambda y: 1 / np.hypot(1, y)),
+    _Transformation(lambda y: y, np.ones_like),
+    _Transformation(np.log, lambda y: 1 / y),
+    _Transformation(np.log1p, lambda y: 1 / (1 + y)),
+    _Transformation(np.sqrt, lambda y: 0.5 / np.sqrt(y)),
+    _Transformation(np.cbrt, lambda y: 1 / (3 * np.cbrt(y) ** 2)),
+    _Transformation(lambda y: 1 / y, lambda y: -1 / y**2),
+    _Transformation(special.logit, lambda y: 1 / (y * (1 - y))),
+    _Transformation(np.arcsinh, lambda y: 1 / np.hypot(1, y)),
 )
 _LEAST_DISTINCT = 4
 _TOLERANCE = 1e-5
