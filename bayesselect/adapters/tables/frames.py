@@ -17,13 +17,15 @@ def is_frame(data: object) -> bool:
     "Whether `data` is a table with named columns."
     return isinstance(data, pd.DataFrame) or is_into_dataframe(data) or is_polars_lazyframe(data)
 
-# %% ../../../nbs/adapters/tables/01_frames.ipynb #4917e4e9
+# %% ../../../nbs/adapters/tables/01_frames.ipynb #e44f9de9
 def _column(series: nw.Series) -> pd.Series:
     if not series.implementation.is_polars():
         return series.to_pandas()
     if isinstance(series.dtype, nw.Enum):
         dtype = pd.CategoricalDtype(series.dtype.categories, ordered=True)
         return pd.Series(series.to_list(), dtype=dtype, name=series.name)
+    if series.dtype.is_nested():
+        return pd.Series(series.to_list(), dtype=object, name=series.name)
     column = pd.Series(series.to_numpy(), name=series.name)
     return column.astype("category") if series.dtype == nw.Categorical else column
 

@@ -19,13 +19,13 @@ from .extremes import FAR
 from .notation import RARE
 from .roles import index_levels
 
-# %% ../../../nbs/selection/read/07_copies.ipynb #1edc8ac2
-def _coded_columns(table: pd.DataFrame) -> Iterator[Array]:
-    "A code from 0 for each value of each column, and of an index that is more than a count of the rows."
+# %% ../../../nbs/selection/read/07_copies.ipynb #550a1ae8
+def _coded_columns(table: pd.DataFrame, rows: Array) -> Iterator[Array]:
+    "A code from 0 for each value in these rows of each column, and of an index that is more than a count of the rows."
     labels = [] if table.index.dtype.kind in "iu" else [table.index.to_flat_index()]
     for column in chain(index_levels(table).values(), labels, (column for _, column in table.items())):
         with suppress(TypeError, NotImplementedError):  # Lists and records
-            yield pd.factorize(column, use_na_sentinel=False)[0]
+            yield pd.factorize(column.take(rows), use_na_sentinel=False)[0]
 
 
 def _patterns(columns: Iterable[Array], rows: int) -> Array:
@@ -37,7 +37,7 @@ def _patterns(columns: Iterable[Array], rows: int) -> Array:
             break
     return patterns
 
-# %% ../../../nbs/selection/read/07_copies.ipynb #b5db157f
+# %% ../../../nbs/selection/read/07_copies.ipynb #3e1cbd5f
 _HANDS = 3
 
 
@@ -47,7 +47,7 @@ def _are_distinctive(columns: list[Array]) -> Array:
     finest_first = sorted(columns, key=lambda codes: -codes.max())
     hands = [_patterns(finest_first[hand::_HANDS], rows) for hand in range(_HANDS)]
     is_alone = np.array([np.bincount(patterns)[patterns] == 1 for patterns in hands])
-    return (is_alone.sum(axis=0) >= _HANDS - 1) & (is_alone.mean(axis=1).min() > 1 / 2)
+    return is_alone.any(axis=0) & (is_alone.mean(axis=1).min() > 1 / 2)
 
 # %% ../../../nbs/selection/read/07_copies.ipynb #8f3196f4
 def _are_replicates(target: Array, features: Array, copies: int) -> bool:
@@ -56,21 +56,23 @@ def _are_replicates(target: Array, features: Array, copies: int) -> bool:
     agreement = np.sum((np.bincount(target) / len(target)) ** 2)
     return bool(replicates > len(features) / FAR or copies * (1 - agreement) <= FAR * replicates * agreement)
 
-# %% ../../../nbs/selection/read/07_copies.ipynb #ee9fa6c7
-def original_rows(table: pd.DataFrame, target: Array) -> Array:
-    "The positions of the rows that are not copies."
-    rows = np.arange(len(table))
+# %% ../../../nbs/selection/read/07_copies.ipynb #41a29d30
+def original_rows(table: pd.DataFrame, used: Array, target: Array) -> Array:
+    "Which of the `used` rows, whose `target` this is, are not copies, as positions among them."
+    rows = np.arange(len(used))
     outcomes = pd.factorize(target)[0]
-    patterns = _patterns(chain([outcomes], _coded_columns(table)), len(rows))
+    patterns = _patterns(chain([outcomes], _coded_columns(table, used)), len(rows))
     counts = np.bincount(patterns)
     if len(counts) > (1 - RARE) * len(rows) or len(counts) <= FEW_LEVELS:
         return rows
     first = np.unique(patterns, return_index=True)[1]
-    columns = list(_coded_columns(table.iloc[first]))
+    columns = list(_coded_columns(table, used[first]))
     own = pd.factorize(outcomes[first])[0]
     features = _patterns((codes for codes in columns if not np.array_equal(codes, own)), len(first))
     originals = counts // np.gcd.reduce(counts)
     if not _are_replicates(outcomes, features, originals.sum() - len(first)):
         originals[_are_distinctive(columns) & (counts <= FEW_LEVELS * np.median(counts))] = 1
+    if originals.sum() > (1 - RARE) * len(rows):
+        return rows
     earlier = pd.Series(patterns).groupby(patterns).cumcount().to_numpy()
     return rows[earlier < originals[patterns]]

@@ -5,8 +5,9 @@
 # %% auto #0
 __all__ = ['FAR', 'is_nines', 'ordinary_span', 'rounded_range']
 
-# %% ../../../nbs/selection/read/03_extremes.ipynb #95c6aea6
+# %% ../../../nbs/selection/read/03_extremes.ipynb #5fabdc3c
 import math
+from itertools import takewhile
 
 import numpy as np
 
@@ -23,69 +24,63 @@ def is_nines(values: Array) -> Array:
     "Which values are written with two or more nines and nothing else, as codes for no value are."
     return np.isin(np.abs(values), _NINES)
 
-# %% ../../../nbs/selection/read/03_extremes.ipynb #ca7e514f
-def _stands_apart(rest: Array, value: float, rows: int) -> bool:
+# %% ../../../nbs/selection/read/03_extremes.ipynb #16c3684a
+def _stands_apart(rest: Array, counts: Array, value: float, rows: int) -> bool:
     "Whether a `value` that some `rows` share is far above the sorted `rest`."
     gap = value - rest[-1]
-    near = rest[-FEW_LEVELS:]
-    spacing = (near[-1] - near[0]) / (len(near) - 1)
-    is_wide = gap >= FAR * spacing or math.isclose(gap, FAR * spacing)
-    if not is_wide or gap * min(rows, FEW_LEVELS) < rest[-1] - rest[0]:
+    spacing = np.diff(rest[-FEW_LEVELS:]).mean()
+    spike = np.clip(rows / counts[-FEW_LEVELS:].mean(), 2, FEW_LEVELS)
+    needed = max(FAR * spacing, (rest[-1] - rest[0]) / spike)
+    if gap < needed and not math.isclose(gap, needed):
         return False
     origin = rest[0] - (rest[1] - rest[0])
     before, last, step = np.log(np.array([rest[-2], rest[-1], value]) - origin)
     return len(rest) > FEW_LEVELS or bool(step - last > 2 * (last - before))
 
-# %% ../../../nbs/selection/read/03_extremes.ipynb #d707d0f0
+# %% ../../../nbs/selection/read/03_extremes.ipynb #130dc078
 def _outruns_the_tail(rest: Array, counts: Array, value: float) -> bool:
     "Whether a lone `value` is too far above the sorted `rest` to be their largest."
     reach = (value - rest[-1]) / (rest[-1] - rest[0])
-    if reach > 1 and abs(value) in _NINES:
-        return True
-    if reach <= FAR:
-        return False
+    if reach <= FAR or abs(value) in _NINES:
+        return bool(reach > 1 and abs(value) in _NINES)
     ranks = np.cumsum(counts)
     rows = ranks[-1]
     median, lower = np.interp([rows / 2, max(rows - FEW_LEVELS, 3 * rows / 4)], ranks, rest)
     top = rest[-1] - median
     return bool(rows > FEW_LEVELS and (value - median) / top * ((lower - median) / top) ** FAR > 1)
 
-# %% ../../../nbs/selection/read/03_extremes.ipynb #40054092
-def _far_at_top(distinct: Array, counts: Array) -> int:
+# %% ../../../nbs/selection/read/03_extremes.ipynb #c4eb57fd
+def _far_at_top(distinct: Array, counts: Array, remote_only: bool) -> int:
     "How many of the largest of these sorted values are far from the others."
+    lowest = counts[: min(_MOST_AT_AN_END, len(distinct) // (_MOST_AT_AN_END + 1))].tolist()
+    start = len(list(takewhile(lambda count: count == 1, lowest)))  # These may be wild too, and hide the top
+    bottom = float(distinct[start])
     ends = distinct[-_MOST_AT_AN_END - 1 :].tolist()
-    tallies = counts[-_MOST_AT_AN_END:].tolist()
-    bottom = float(distinct[0])
-    for many in range(1, min(_MOST_AT_AN_END, (len(distinct) - 1) // 2) + 1):
-        value = ends[-many]
-        top = ends[-many - 1]
-        rows = sum(tallies[-many:])
-        if (value - top) * min(rows, FEW_LEVELS) < top - bottom:
+    for many in range(1, min(_MOST_AT_AN_END, (len(distinct) - start - 1) // 2) + 1):
+        gap = ends[-many] - ends[-many - 1]
+        extent = ends[-many - 1] - bottom
+        if gap * (1 if remote_only else FEW_LEVELS) < extent:
             continue
-        if rows > 2 * tallies[-many:].count(1):
-            if _stands_apart(distinct[:-many], value, rows):
-                return many
-        elif value - top > top - bottom and _outruns_the_tail(distinct[:-many], counts[:-many], value):
+        rest = distinct[start:-many], counts[start:-many]
+        rows = int(counts[-many:].min())
+        if _stands_apart(*rest, ends[-many], rows) if rows > 1 else _outruns_the_tail(*rest, ends[-many]):
             return many
     return 0
 
-# %% ../../../nbs/selection/read/03_extremes.ipynb #a6e63c3e
-def ordinary_span(
-    distinct: Array,  # A column's different values, sorted
-    counts: Array,  # How many rows have each
-) -> slice:
-    "The values that are not far from the rest."
+# %% ../../../nbs/selection/read/03_extremes.ipynb #4e6dced7
+def ordinary_span(distinct: Array, counts: Array) -> slice:
+    "Those of a column's sorted `distinct` values, with these `counts` of rows, that are not far from the rest."
     start = 0
     stop = len(distinct)
-    for _ in range(_MOST_AT_AN_END):
-        above = _far_at_top(distinct[start:stop], counts[start:stop])
+    for turn in range(_MOST_AT_AN_END):
+        above = _far_at_top(distinct[start:stop], counts[start:stop], turn > 0)
         stop -= above
-        below = _far_at_top(-distinct[start:stop][::-1], counts[start:stop][::-1])
+        below = _far_at_top(-distinct[start:stop][::-1], counts[start:stop][::-1], turn > 0)
         start += below
         if not above and not below:
             break
     negative = int(distinct.searchsorted(0)) - start
-    is_few = 0 < negative <= _MOST_AT_AN_END and stop - start > FEW_LEVELS * (negative + 1)
+    is_few = 0 < negative <= _MOST_AT_AN_END and stop - start > FEW_LEVELS * negative
     if is_few and counts[start : start + negative].min() > 1:
         start += negative
     return slice(start, stop)

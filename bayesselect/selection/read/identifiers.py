@@ -16,11 +16,11 @@ from ...adapters.tables.factors import FEW_LEVELS, ID_NAME
 from ...core.checks import Array
 from .notation import RARE
 
-# %% ../../../nbs/selection/read/05_identifiers.ipynb #04eadd6e
-def are_used_once(counts: Array) -> bool:
-    "Whether nearly all the labels with these numbers of rows have one row, as IDs and free text do."
+# %% ../../../nbs/selection/read/05_identifiers.ipynb #867466bf
+def are_used_once(counts: Array, rows: int) -> bool:
+    "Whether nearly all labels have a count of 1 and those are most of the `rows`, as for IDs and free text."
     once = np.count_nonzero(counts == 1)
-    return bool(once > 1 and once >= (1 - RARE) * len(counts) and 2 * once > counts.sum())
+    return bool(once > 1 and once >= (1 - RARE) * len(counts) and 2 * once > rows)
 
 # %% ../../../nbs/selection/read/05_identifiers.ipynb #73136063
 _NEIGHBOURHOOD = 3  # Steps, over which a density is nearly flat
@@ -34,40 +34,27 @@ def _avoids_ties(distinct: Array, ties: int) -> bool:
     is_a_run = distinct[-1] - distinct[0] == len(distinct) - 1 and distinct[0] in (0, 1)
     return bool(ties <= RARE * expected and (expected >= _LEAST_TIES or is_a_run))
 
-# %% ../../../nbs/selection/read/05_identifiers.ipynb #61027c67
-_YEARS = (1600, 2100)  # Of the records that people analyse
-_TIME_NAME = re.compile(
-    r"(.*[\W_])?(time|date|year|quarter|month|week|day|hour|period)s?([\W_].*)?", re.IGNORECASE
-)
-_DIGITS_OF_DATES = {
-    len(example): layout for example, layout in [("2020", "%Y"), ("202002", "%Y%m"), ("20200223", "%Y%m%d")]
-}
+# %% ../../../nbs/selection/read/05_identifiers.ipynb #b107b000
+_YEARS = ("1600", "2100")  # Of the records that people analyse
+_TIME_NAME = re.compile(r"(?i)t|(.*[\W_])?(time|date|year|quarter|month|week|day|hour|period)s?([\W_].*)?")
 
 
 def _is_a_time(distinct: Array, name: Hashable) -> bool:
     if _TIME_NAME.fullmatch(str(name)) and not ID_NAME.fullmatch(str(name)):
         return True
     first, last = (f"{value:.0f}" for value in distinct[[0, -1]])
-    if len(first) != len(last) or len(first) not in _DIGITS_OF_DATES:
+    layout = {4: "%Y", 6: "%Y%m", 8: "%Y%m%d"}.get(len(first))
+    if layout is None or len(first) != len(last) or not _YEARS[0] <= first[:4] <= last[:4] <= _YEARS[1]:
         return False
-    dates = pd.to_datetime(
-        distinct.astype(int).astype(str), format=_DIGITS_OF_DATES[len(first)], errors="coerce"
-    )
-    return bool(dates.notna().all() and _YEARS[0] <= dates[0].year and dates[-1].year <= _YEARS[1])
+    dates = pd.to_datetime(distinct.astype(int).astype(str), format=layout, errors="coerce")
+    return layout == "%Y" or bool(dates.notna().all())
 
-# %% ../../../nbs/selection/read/05_identifiers.ipynb #9f5da4f1
-def numbers_the_rows(
-    distinct: Array,  # A column's different values, sorted
-    counts: Array,  # How many rows have each
-    name: Hashable,
-) -> bool:
-    "Whether a numeric column is an identifier."
-    if (
-        distinct[-1] % 1
-        or 2 * len(distinct) <= FEW_LEVELS
-        or (distinct % 1).any()
-        or not are_used_once(counts)
-    ):
+# %% ../../../nbs/selection/read/05_identifiers.ipynb #317f4acb
+def numbers_the_rows(distinct: Array, counts: Array, name: Hashable) -> bool:
+    "Whether a column with these sorted `distinct` values and `counts` of rows is an identifier."
+    if distinct[-1] % 1 or 2 * len(distinct) <= FEW_LEVELS or (distinct % 1).any():
+        return False
+    if not are_used_once(counts, counts.sum()):
         return False
     is_serial = _avoids_ties(distinct, counts.sum() - len(counts))
     return (is_serial or bool(ID_NAME.fullmatch(str(name).strip()))) and not _is_a_time(distinct, name)

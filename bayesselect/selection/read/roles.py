@@ -14,7 +14,7 @@ import pandas as pd
 
 from ...core.checks import as_names, check_option, check_table, listing
 
-# %% ../../../nbs/selection/read/01_roles.ipynb #b7f73e02
+# %% ../../../nbs/selection/read/01_roles.ipynb #80caaf0f
 @dataclass(frozen=True)
 class Roles:
     "The names of columns, as the caller of `select` gave them."
@@ -32,6 +32,14 @@ class Roles:
     weight_type: str = "precision"
     groups: tuple[Hashable, ...] | None = None  # Empty if the rows are declared independent
     family: str | None = None
+
+    @property
+    def is_survival(self) -> bool:
+        return self.event is not None or self.family == "cox"
+
+    @property
+    def is_count_or_time(self) -> bool:
+        return self.is_survival or self.exposure is not None or self.trials is not None
 
     def declared(self) -> list[tuple[str, Hashable]]:
         "Each role that a column has, with the column's name."
@@ -92,10 +100,11 @@ def candidate_names(table: pd.DataFrame, roles: Roles) -> list[Hashable]:
         raise ValueError(f"The columns {listing(twins)} have names that read alike. Rename one.")
     return names
 
-# %% ../../../nbs/selection/read/01_roles.ipynb #e3a19610
+# %% ../../../nbs/selection/read/01_roles.ipynb #f78290ff
 def kept_names(roles: Roles, candidates: list[Hashable]) -> tuple[Hashable, ...]:
     "The candidates that `keep` gives by name or by position."
     kept = []
+    candidates = list(dict.fromkeys(roles.features or candidates))
     for key in as_names(roles.keep):
         if key in candidates:
             kept.append(candidates[candidates.index(key)])

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['LEAST_ROWS', 'MAX_ROWS', 'MAX_CELLS', 'Study', 'check_size', 'read']
 
-# %% ../../../nbs/selection/read/10_study.ipynb #a22d42d7
+# %% ../../../nbs/selection/read/10_study.ipynb #539ea1f8
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -15,20 +15,12 @@ import pandas as pd
 
 from ...core.checks import Array, listing
 from ...core.diagnostics import Diagnostic, Severity
-from bayesselect.selection.read.columns import (
-    CONSTANT,
-    EMPTY,
-    IDENTIFIER,
-    Column,
-    learn_factor,
-    read_column,
-    read_time,
-)
+from .columns import IDENTIFIER, Column, learn_factor, read_column, read_time
 from .copies import original_rows
-from .outcome import Losses, Outcome, learn_outcome, rows_of
-from .qualifiers import EVENT
+from .outcome import Outcome, learn_outcome, read_outcome
+from .qualifiers import COMPETING, EVENT
 from .roles import Roles, candidate_names, column_of, index_levels, kept_names
-from .variables import GAP, Factor, Number, Values, Variable, holds_dates
+from .variables import Factor, Number, Values, Variable, holds_dates
 
 # %% ../../../nbs/selection/read/10_study.ipynb #103c6a31
 @dataclass(frozen=True, eq=False)
@@ -69,23 +61,19 @@ def check_size(rows: int, columns: int) -> None:
             f"{MAX_CELLS:,} numbers. Pass fewer features, or a random sample of the rows."
         )
 
-# %% ../../../nbs/selection/read/10_study.ipynb #73fc86e1
+# %% ../../../nbs/selection/read/10_study.ipynb #6a172a59
 def _check_informative(outcome: Outcome) -> None:
     rows = len(outcome.y)
     if rows < LEAST_ROWS:
-        raise ValueError(
-            f"There are {rows} sample(s) to use, and selection needs at least {LEAST_ROWS} rows."
-        )
+        raise ValueError(f"There are {rows} sample(s), and selection needs at least {LEAST_ROWS} rows.")
     if outcome.event is not None and EVENT not in outcome.event:
         raise ValueError("event marks no events, so no hazard can be estimated. Check its coding.")
     parts = [outcome.y, outcome.event, *([outcome.exposure, outcome.trials] if outcome.y.any() else [])]
     if all(part is None or np.ptp(part) == 0 for part in parts):
-        raise ValueError(
-            f"The target {outcome.name!r} is constant in its {rows} sample(s), so no variable can predict it. "
-            "Check the data."
-        )
+        fault = f"The target {outcome.name!r} is constant in its {rows} sample(s)"
+        raise ValueError(f"{fault}, so no variable can predict it. Check the data.")
 
-# %% ../../../nbs/selection/read/10_study.ipynb #44e41268
+# %% ../../../nbs/selection/read/10_study.ipynb #696c46cb
 _NOTABLE_LOSS = 0.02  # The share of the rows whose loss belongs in the opening answer
 
 
@@ -93,48 +81,57 @@ def _pointer(column: pd.Series, rows: Array) -> str:
     return f"See rows ({listing(column.index[rows])}), with {listing(column.iloc[rows].unique(), 3)}."
 
 
-def _row_notes(target: pd.Series, losses: Losses, copies: Array) -> Iterator[Diagnostic]:
-    total = len(target)
-    lost = sum(map(len, losses)) + len(copies)
-    severity = Severity.WARNING if lost > _NOTABLE_LOSS * total else Severity.INFO
-    if count := len(losses.unknown):
-        yield Diagnostic(
-            "no_outcome", severity, f"Left out {count:,} of {total:,} rows, which have no {target.name}."
-        )
-    if count := len(losses.impossible):
-        sentence = f"Left out {count:,} of {total:,} rows, whose {target.name} is far from all the rest."
-        yield Diagnostic("stray_outcome", severity, sentence, _pointer(target, losses.impossible))
-    if count := len(losses.weightless):
-        yield Diagnostic(
-            "no_weight", severity, f"Left out {count:,} of {total:,} rows, which have no weight."
-        )
-    if count := len(copies):
-        remedy = f"See rows ({listing(target.index[copies])}). If they are cases of their own, add a column of IDs."
-        yield Diagnostic("copies", severity, f"Left out {count:,} rows that are copies of others.", remedy)
+def _used_rows(table: pd.DataFrame, roles: Roles, whole: Study | None) -> tuple[Outcome, Array, list]:
+    "The outcome in the rows that are used, their positions, and a note for each reason to leave others out."
+    if whole is None:
+        outcome, rows, impossible = learn_outcome(table, roles)
+    else:
+        competing = whole.outcome.event is not None and COMPETING in whole.outcome.event
+        outcome, rows = read_outcome(table, roles, whole.outcome.classes, competing)
+        impossible = rows[:0]
+    originals = np.arange(len(rows))
+    if len(rows) and roles.groups != () and roles.weight_type != "frequency":
+        originals = original_rows(table, rows, outcome.y)
+    total = len(table)
+    severity = Severity.WARNING if total - len(originals) > _NOTABLE_LOSS * total else Severity.INFO
+    target = column_of(table, roles.target)
+    notes = []
+    if count := total - len(rows) - len(impossible):
+        needed = [roles.target, *filter(None, [roles.event, roles.trials, roles.weights])]
+        sentence = f"Left out {count:,} of {total:,} rows, which have no {' or no '.join(map(str, needed))}."
+        notes.append(Diagnostic("no_outcome", severity, sentence))
+    if count := len(impossible):
+        sentence = f"Left out {count:,} of {total:,} rows, whose {target.name} is unlike all the rest."
+        notes.append(Diagnostic("stray_outcome", severity, sentence, _pointer(target, impossible)))
+    if count := len(rows) - len(originals):
+        copies = listing(table.index[np.delete(rows, originals)])
+        remedy = f"See rows ({copies}). If they are cases of their own, pass groups=False."
+        sentence = f"Left out {count:,} rows that are copies of others."
+        notes.append(Diagnostic("copies", severity, sentence, remedy))
+    return outcome.take(originals), rows[originals], notes
 
-# %% ../../../nbs/selection/read/10_study.ipynb #e03828ad
+# %% ../../../nbs/selection/read/10_study.ipynb #028be93d
 def _read_candidates(
-    table: pd.DataFrame, names: list[Hashable], roles: Roles, kept: tuple[Hashable, ...]
+    table: pd.DataFrame, names: list[Hashable], named: set[Hashable], known: Mapping[Hashable, Variable]
 ) -> dict[Hashable, Column]:
-    wanted = set(names)
     columns = {}
     faults = []
-    for name, source in table.items():
-        if name in wanted:
-            try:
-                columns[name] = read_column(source, is_named=roles.features is not None or name in kept)
-            except ValueError as fault:
-                faults.append(str(fault))
+    for name in names:
+        try:
+            columns[name] = read_column(table[name], name in named, known.get(name))
+        except ValueError as fault:
+            faults.append(str(fault))
     if faults:
         raise ValueError("\n".join(faults))
-    for name in kept:
-        read_as, variable, *_ = columns[name]
-        is_unique = isinstance(variable, Factor) and len(variable.levels) == len(table)
-        if variable is None or is_unique:
-            raise ValueError(
-                f"keep names {name!r}, which is {IDENTIFIER if is_unique else read_as}. Remove it from keep."
-            )
     return columns
+
+
+def _check_kept(kept: tuple[Hashable, ...], columns: Mapping[Hashable, Column], rows: int) -> None:
+    for name in kept:
+        variable = columns[name].variable
+        if variable is None or (isinstance(variable, Factor) and len(variable.levels) == rows):
+            kind = IDENTIFIER if variable else columns[name].read_as
+            raise ValueError(f"keep names {name!r}, which is {kind}. Remove it from keep.")
 
 # %% ../../../nbs/selection/read/10_study.ipynb #79aaafb5
 def _read_groups(column: pd.Series) -> Column:
@@ -156,89 +153,68 @@ def _time_column(table: pd.DataFrame, roles: Roles) -> pd.Series | None:
     dates = [level for level in levels if holds_dates(level) and level.notna().all() and level.nunique() > 1]
     return dates[-1] if dates and roles.groups != () else None
 
-# %% ../../../nbs/selection/read/10_study.ipynb #782a49e6
+# %% ../../../nbs/selection/read/10_study.ipynb #41800534
 _MOST_LISTED = 30  # Names in one sentence
 
 
-def _gaps(column: Column) -> int:
-    gap = len(column.variable.levels) + 1 if isinstance(column.variable, Factor) else GAP
-    return int(np.count_nonzero(column.values.codes == gap))
-
-
-def _specials(column: Column) -> str:
-    number = column.variable
-    return (
-        ", ".join(map(number.spell, number.specials))
-        if isinstance(number, Number) and number.specials
-        else ""
-    )
+def _listed(code: str, opening: str, items: list[str], remedy: str = "") -> Diagnostic:
+    more = f" and {len(items) - _MOST_LISTED:,} more" if len(items) > _MOST_LISTED else ""
+    return Diagnostic(code, Severity.INFO, f"{opening} {', '.join(items[:_MOST_LISTED])}{more}.", remedy)
 
 
 def _column_notes(table: pd.DataFrame, columns: Mapping[Hashable, Column]) -> Iterator[Diagnostic]:
-    found = defaultdict(list)
+    aside = defaultdict(list)
     for name, column in columns.items():
         if column.variable is None:
-            found["set_aside", f"Set aside, as {column.read_as}:"].append(repr(name))
-            continue
-        if column.wild:
+            aside[column.read_as].append(repr(name))
+        elif column.wild:
             sentence = f"In {name!r}, {len(column.wild):,} value(s) unlike all the rest are taken as missing."
-            yield Diagnostic(
-                "stray_value", Severity.INFO, sentence, _pointer(table[name], np.array(column.wild))
-            )
-        if specials := _specials(column):
-            found["special_values", "Special values have effects of their own, in"].append(
-                f"{name} ({specials})"
-            )
-        if gaps := _gaps(column):
-            found["gaps", "Gaps are filled from the other columns, in"].append(f"{name} ({gaps:,})")
-        if column.read_as == "tick box":
-            found["tick_boxes", "Blanks are a level of their own, in"].append(repr(name))
-        if column.read_as == "date":
-            found["dates", "Dates are counted in days, in"].append(repr(name))
-    for (code, opening), items in found.items():
-        more = f" and {len(items) - _MOST_LISTED:,} more" if len(items) > _MOST_LISTED else ""
-        remedy = "To use such a column, name it in features=." if IDENTIFIER in opening else ""
-        yield Diagnostic(code, Severity.INFO, f"{opening} {', '.join(items[:_MOST_LISTED])}{more}.", remedy)
+            pointer = _pointer(table[name], np.array(column.wild))
+            yield Diagnostic("stray_value", Severity.INFO, sentence, pointer)
+    for reason, names in aside.items():
+        remedy = "To use such a column, name it in features=." if reason == IDENTIFIER else ""
+        yield _listed("set_aside", f"Set aside, as {reason}:", names, remedy)
+    if specials := [f"{name} ({each.specials})" for name, each in columns.items() if each.specials]:
+        yield _listed("special_values", "Special values have effects of their own, in", specials)
+    if gaps := [f"{name} ({each.gaps:,})" for name, each in columns.items() if each.gaps]:
+        yield _listed("gaps", "Gaps are filled from the other columns, in", gaps)
+    if boxes := [repr(name) for name, each in columns.items() if each.read_as == "tick box"]:
+        yield _listed("tick_boxes", "Blanks are a level of their own, in", boxes)
+    if dates := [repr(name) for name, each in columns.items() if each.read_as == "date"]:
+        yield _listed("dates", "Dates are counted in days, in", dates)
 
-# %% ../../../nbs/selection/read/10_study.ipynb #0c8e68d0
-def _columns_table(
-    table: pd.DataFrame,
-    columns: Mapping[Hashable, Column],
-    roles: Mapping[Hashable, str],
-    target: tuple[str, int],
-) -> pd.DataFrame:
-    "A row for each column. `target` is how that one was read, and its number of gaps."
+# %% ../../../nbs/selection/read/10_study.ipynb #09e644ea
+def _columns_table(table: pd.DataFrame, columns: dict, roles: Roles, kept: tuple) -> pd.DataFrame:
+    role_of = {name: role for role, name in roles.declared()}
     records = []
     for position, name in enumerate(table.columns.tolist()):
-        column = columns.get(name)
-        role = roles.get(
-            name, "unused" if column is None else "candidate" if column.variable else "set aside"
-        )
-        if role == "target":
-            records.append((role, *target, ""))
-        elif column is not None and column.variable is not None and role != "groups":
-            records.append((role, column.read_as, _gaps(column), _specials(column)))
-        else:
-            read_as = column.read_as if column else {"unused": "", "event": "events"}.get(role, "number")
-            records.append((role, read_as, int(table.iloc[:, position].isna().sum()), ""))
+        column = columns.get(name, Column(""))
+        undeclared = "candidate" if column.variable else "set aside" if name in columns else "unused"
+        role = role_of.get(name, "kept" if name in kept else undeclared)
+        is_read = column.variable is not None and role != "groups"
+        gaps = column.gaps if is_read else int(table.iloc[:, position].isna().sum())
+        records.append((role, column.read_as, gaps, column.specials))
     index = pd.Index(table.columns.tolist(), name="column", tupleize_cols=False)
     return pd.DataFrame(records, index, ["role", "read_as", "gaps", "special_values"])
 
-# %% ../../../nbs/selection/read/10_study.ipynb #9bfc8a72
-def read(table: pd.DataFrame, roles: Roles) -> Study:
+# %% ../../../nbs/selection/read/10_study.ipynb #7abed38c
+def read(
+    table: pd.DataFrame,
+    roles: Roles,
+    whole: Study | None = None,  # For a fold, the whole table's study, which settles classes and notations
+) -> Study:
     "Decide what every row and column of a table is for."
     names = candidate_names(table, roles)
     kept = kept_names(roles, names)
     check_size(len(table), len(names))
-    outcome, rows, losses = learn_outcome(table, roles)
-    originals = original_rows(rows_of(table, rows), outcome.y)
-    notes = list(_row_notes(column_of(table, roles.target), losses, np.delete(rows, originals)))
-    outcome = outcome.take(originals)
-    rows = rows[originals]
+    outcome, rows, notes = _used_rows(table, roles, whole)
     _check_informative(outcome)
-
-    used = rows_of(table, rows)
-    candidates = _read_candidates(used, names, roles, kept)
+    used = table if len(rows) == len(table) else table.iloc[rows]
+    if whole is None:
+        candidates = _read_candidates(used, names, set(roles.features or kept), {})
+        _check_kept(kept, candidates, len(rows))
+    else:
+        candidates = _read_candidates(used, list(whole.variables), set(whole.variables), whole.variables)
     design = {name: _read_groups(column_of(used, name)) for name in roles.groups or ()}
     groups = tuple(column.variable for column in design.values() if isinstance(column.variable, Factor))
     time = None
@@ -255,21 +231,18 @@ def read(table: pd.DataFrame, roles: Roles) -> Study:
         raise ValueError(" ".join(["There is no feature to select from.", *notes]))
 
     columns = candidates | design
-    role_of = dict.fromkeys(kept, "kept") | {name: role for role, name in roles.declared()}
-    target = (
-        "number" if outcome.classes is None else "classes",
-        len(losses.unknown) + len(losses.impossible),
-    )
+    plain = {name: Column("events" if role == "event" else "number") for role, name in roles.declared()}
+    plain[roles.target] = Column("number" if outcome.classes is None else "classes")
     return Study(
         roles=roles,
         rows=rows,
         outcome=outcome,
         variables=variables,
         values={name: column.values for name, column in columns.items() if column.variable is not None},
-        kept=kept,
-        idle=tuple(name for name, column in candidates.items() if column.read_as in (CONSTANT, EMPTY)),
+        kept=tuple(name for name in kept if name in variables),
+        idle=tuple(name for name, column in candidates.items() if column.is_idle),
         groups=groups,
         time=time if isinstance(time, Number) else None,
-        columns=_columns_table(used, columns, role_of, target),
+        columns=_columns_table(table, plain | columns, roles, kept),
         notes=tuple(notes),
     )

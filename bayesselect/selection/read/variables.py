@@ -88,7 +88,7 @@ def check_finite(numbers: Array, column: pd.Series) -> None:
         rows = listing(column.index[infinite])
         raise ValueError(f"Column {column.name!r} has infinity in rows {rows}. Drop or replace it.")
 
-# %% ../../../nbs/selection/read/04_variables.ipynb #fa2a8d86
+# %% ../../../nbs/selection/read/04_variables.ipynb #d72e07b9
 GAP = 1  # The code of a number that is missing
 FIRST_SPECIAL = 2
 RANKS = "ranks of "  # Begins the notation of ordered labels, which follow as JSON
@@ -109,7 +109,7 @@ class Number:
         "The column's values. The code is 0 for an ordinary one, 1 for a gap, and 2 + k for special value k."
         cells = self._cells(column)
         is_inside = (cells.numbers >= self.low) & (cells.numbers <= self.high)
-        if np.count_nonzero(is_inside) == len(is_inside):
+        if not self.specials and np.count_nonzero(is_inside) == len(is_inside):
             return Values(cells.numbers, np.zeros(len(is_inside), int))
         check_finite(cells.numbers, column)
         reach = self.high - self.low
@@ -122,9 +122,8 @@ class Number:
         "The values of parsed cells, with gaps for those that are wild and not special."
         codes = np.where(np.isnan(cells.numbers) | is_wild, GAP, 0)
         for code, special in enumerate(self.specials, FIRST_SPECIAL):
-            codes[cells.words.get(special, []) if isinstance(special, str) else cells.numbers == special] = (
-                code
-            )
+            rows = cells.words.get(special, []) if isinstance(special, str) else cells.numbers == special
+            codes[rows] = code
         return Values(np.where(codes == 0, cells.numbers, np.nan), codes)
 
     def spell(self, value: float | str) -> str:
@@ -139,23 +138,19 @@ class Number:
             return Cells(ranked.read(column).numbers, {})
         if (numbers := stored_numbers(column)) is not None:
             if self.is_date != holds_dates(column) and not np.isnan(numbers).all():
-                held, holds = ("dates", "numbers") if self.is_date else ("numbers", "dates")
-                remedy = "pandas.to_datetime" if self.is_date else "pandas.to_numeric"
-                raise ValueError(
-                    f"Column {self.name!r} held {held}, but now holds {holds}. Convert it with {remedy}."
-                )
+                raise self._refusal(f"{column.dtype} values")
             return Cells(numbers, {})
         codes, labels = pd.factorize(column)
         cells = parse_cells(codes, labels.tolist(), Notation(self.notation, self.is_date))
         unknown = [word for word in cells.words if word not in self.specials]
         rows = sum(len(cells.words[word]) for word in unknown)
         if 2 * rows > len(column) and (rows > 1 or could_be_read(unknown[0])):
-            kind, remedy = ("dates", "to_datetime") if self.is_date else ("numbers", "to_numeric")
-            raise ValueError(
-                f"Column {self.name!r} holds text, such as {listing(unknown, 3)}, and these are not {kind} as the model "
-                f"knows them. Convert it with pandas.{remedy}."
-            )
+            raise self._refusal(f"text, such as {listing(unknown, 3)}")
         return cells
+
+    def _refusal(self, content: str) -> ValueError:
+        kind, remedy = ("dates", "to_datetime") if self.is_date else ("numbers", "to_numeric")
+        return ValueError(f"Column {self.name!r} held {kind}, but now holds {content}. Use pandas.{remedy}.")
 
 # %% ../../../nbs/selection/read/04_variables.ipynb #92e0a158
 BLANK = "(blank)"
