@@ -187,7 +187,7 @@ class Family:
         "The target, as a single draw, whose loss is minus the log-likelihood of `y` up to a constant."
         return (y[None],)
 
-    def censored(self, y: Array, event: Array, weights: Array) -> Target:
+    def censored(self, y: Array, event: Array, weights: Array, entry: Array | None = None) -> Target:
         "As `observed`, for a response that is censored where `event` is 0."
         raise self._censoring_error()
 

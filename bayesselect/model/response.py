@@ -37,7 +37,7 @@ class ResponseReader(Protocol):
     def bounds(self, data: Table) -> Bounds | None:
         "Where each row is truncated, if the response is."
 
-# %% ../../nbs/model/01_response.ipynb #bb6c8dfd
+# %% ../../nbs/model/01_response.ipynb #91b66f52
 @dataclass(frozen=True, eq=False)
 class Response:
     "The observed outcomes."
@@ -53,6 +53,7 @@ class Response:
     event: Array | None = None  # 1 where the time y ended in the event, and 0 where it was censored
     left: Array | None = None  # True where a censored value lies below y, and not above it
     bounds: Bounds | None = None  # Outside these, a row would not have been in the data
+    entry: Array | None = None  # The time at which each row came under observation
 
     def __post_init__(self) -> None:
         for part in self.rows, self.trials, self.weights, self.exposure, self.event, self.left, self.bounds:
@@ -86,7 +87,7 @@ class Response:
                 "A left-censored or truncated response can be projected, but not fitted."
             )
         if self.event is not None:
-            return family.censored(self.y, self.event, self.counts)
+            return family.censored(self.y, self.event, self.counts, self.entry)
         classes = None if self.classes is None else len(self.classes)
         return family.observed(self.y, self.trials, self.counts, classes)
 
@@ -161,5 +162,6 @@ class Response:
             exposure=None if self.exposure is None else self.exposure[rows],
             event=None if self.event is None else self.event[rows],
             left=None if self.left is None else self.left[rows],
+            entry=None if self.entry is None else self.entry[rows],
             bounds=None if self.bounds is None else self.bounds.take(rows),
         )

@@ -51,7 +51,7 @@ def _log_levels(aux: Array) -> Array:
     "The a of every piece, as (draws, pieces)."
     return np.hstack([np.zeros((aux.shape[1], 1)), aux[..., 0].T])
 
-# %% ../../../nbs/families/censoring/01_survival.ipynb #78ce3dfc
+# %% ../../../nbs/families/censoring/01_survival.ipynb #3c15502b
 _LEVEL_SD = 10.0  # Strong effects set the later pieces far from their crude rates
 
 
@@ -69,7 +69,14 @@ class Cox(Family):
     aux_names = ("baseline",)
     takes_censoring = True
 
-    def fitted_to(self, y: Array, weights: Array | None = None, event: Array | None = None) -> Self:
+    def fitted_to(
+        self,
+        y: Array,
+        weights: Array | None = None,
+        event: Array | None = None,
+        entry: Array | None = None,  # When each row came under observation
+        cut: float | None = None,  # A time at which a piece must start
+    ) -> Self:
         weights = np.ones(len(y)) if weights is None else weights
         event = np.ones(len(y)) if event is None else event
         if not self.support.contains(y).all():
@@ -79,14 +86,18 @@ class Cox(Family):
         times, which = np.unique(y[weights > 0], return_inverse=True)
         events = np.bincount(which, (weights * event)[weights > 0])
         origin = _origin(times, events)
-        starts = (origin, *_cuts(times[events > 0], events[events > 0]).tolist())
+        cuts = _cuts(times[events > 0], events[events > 0])
+        if cut is not None:  # It takes the place of its neighbours, so that no piece is left without events
+            place = np.searchsorted(cuts, cut)
+            cuts = np.concatenate([cuts[: max(place - 1, 0)], [cut], cuts[place + 1 :]])
+        starts = (origin, *cuts.tolist())
         tied = events > 1
         missed = np.diff(times, prepend=origin)[tied] * (1 - 1 / events[tied]) / 2
         ties = tuple(zip(times[tied].tolist(), missed.tolist()))
-        cut = replace(self, starts=starts, rates=(1.0,) * len(starts), ties=ties)
-        seen = cut.censored(y, event, weights)
+        pieces = replace(self, starts=starts, rates=(1.0,) * len(starts), ties=ties)
+        seen = pieces.censored(y, event, weights, entry)
         rates = seen.events_by_piece[0] / (seen.at_risk[0] @ seen.shares[0])
-        return replace(cut, rates=tuple(rates.tolist()))
+        return replace(pieces, rates=tuple(rates.tolist()))
 
     def without_data(self) -> Self:
         return replace(self, ties=())
@@ -143,10 +154,12 @@ class Cox(Family):
     def observed(self, y: Array, trials: Array, weights: Array, classes: int | None = None) -> Target:
         return self.censored(y, np.ones(len(y)), weights)
 
-    def censored(self, y: Array, event: Array, weights: Array) -> _Histories:
+    def censored(self, y: Array, event: Array, weights: Array, entry: Array | None = None) -> _Histories:
         shares = weights / weights.sum()
         by_piece = np.bincount(self._piece(y), shares * event, len(self.starts))
         at_risk = self._at_risk(self._exit(y, event))
+        if entry is not None:
+            at_risk = np.maximum(at_risk - self._at_risk(entry), 0)
         return _Histories(event[None].astype(float), at_risk[None], by_piece[None], shares[None])
 
     def guess(self, y: Array, weights: Array, offset: Array) -> Guess:
