@@ -51,7 +51,7 @@ class NewRows(NamedTuple):
     log_exposure: Array
     trials: Array
 
-# %% ../../../nbs/selection/predictor/02_predictor.ipynb #31d6f118
+# %% ../../../nbs/selection/predictor/02_predictor.ipynb #dd9f88ab
 _BLOCK_CELLS = 2**15  # So that the work stays in the processor's cache
 
 
@@ -213,14 +213,14 @@ class Predictor:
 
     def risk(self, new: NewRows, time: ArrayLike) -> Array:
         "The risk of the outcome by a time, with a column for each if there are several."
-        times = self._times(time)
+        times = self.checked_times(time)
         eta = self.eta(new)[:, None]
         risks = np.stack([self.family.cdf(each, eta, self.aux)[0] for each in times], axis=1)
         return risks if np.ndim(time) else risks[:, 0]
 
     def risk_interval(self, new: NewRows, time: ArrayLike, prob: float) -> Array:
         "An equal-tailed interval for each of those risks, on one more axis."
-        times, tails = self._times(time), _tails(prob)
+        times, tails = self.checked_times(time), _tails(prob)
 
         def ends(eta: Array, aux: Array, rows: Array | slice) -> Array:
             return np.stack(
@@ -246,7 +246,8 @@ class Predictor:
         sentence = "; ".join(found) + ". Their intervals are wider."
         return [Diagnostic("unfamiliar_rows", Severity.WARNING, sentence)] if found else []
 
-    def _times(self, time: ArrayLike) -> Array:
+    def checked_times(self, time: ArrayLike) -> Array:
+        "One or several times, which must lie within the follow-up."
         if not self.family.takes_censoring:
             raise ValueError(
                 f"time is for survival outcomes, and this one's family is {self.family.name}. Leave it out."
