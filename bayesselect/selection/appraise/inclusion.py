@@ -28,7 +28,7 @@ from ..terms.catalogue import Catalogue
 from ..terms.equation import block_slices
 from ..terms.gaps import spaced_rows
 
-# %% ../../../nbs/selection/appraise/04_inclusion.ipynb #57af3f65
+# %% ../../../nbs/selection/appraise/04_inclusion.ipynb #2ff02231
 _SURE = 30.0  # Larger log odds need no correction
 _MOST_CORRECTED = 10**7  # Rows times columns, for all the variables
 
@@ -68,7 +68,7 @@ def _real_correction(average: Average, own: Sequence[tuple[int, int, slice]]) ->
             change[k] = base[0] + coefs @ quadratic.rows[len(base) : -1] / quadratic.rows[0]
             aux[working.coupled] += base[1:]
             promised += coefs @ quadratic.hessian @ coefs / 2 - working.score @ change[k]
-        local = likelihood.expand(average.eta + change, aux)
+        local = likelihood.expand(average.eta + change, aux, average.deviation)
         remainders.append(likelihood.loss(local) - promised)
     return float(np.nan_to_num(remainders[0] - remainders[1]))
 

@@ -78,25 +78,27 @@ def likeness(effect: SharedEffect, scores: Array) -> float:
             variance += (squares[1:] * squares[:-1]) @ effect.follows[1:]
     return products / np.sqrt(max(variance, 1e-300))
 
-# %% ../../../nbs/selection/fit/03_dependence.ipynb #b081b43c
+# %% ../../../nbs/selection/fit/03_dependence.ipynb #66dbc564
 _LEAST_GROUPS = 8
 _MOST_SLOPES_TESTED = 50
 
 
 def _has_a_constant(codes: Array, numbers: Array, own: int) -> bool:
-    "Whether another of the (variables, rows) numbers takes several values, and never changes within a level."
-    first = np.unique(codes, return_index=True)[1][codes]
+    "Whether another of the (variables, rows) numbers never changes within a level, and is not just this one in other units."
+    _, leaders, codes = np.unique(codes, return_index=True, return_inverse=True)
+    first = leaders[codes]
     later = np.flatnonzero(first != np.arange(len(codes)))
     others = np.delete(np.arange(len(numbers)), own)
     for rows in later[: 2 * _LEAST_GROUPS], later:  # A few rows rule out most
         others = others[(numbers[np.ix_(others, rows)] == numbers[np.ix_(others, first[rows])]).all(axis=1)]
-    return len(others) > 0
+    steps = np.diff(numbers[np.ix_(others, leaders)])
+    return bool(((steps > 0).any(axis=1) & (steps < 0).any(axis=1)).any())
 
 
 def _is_whole(values: Values) -> bool:
     return not (values.numbers % 1 > 0).any()
 
-# %% ../../../nbs/selection/fit/03_dependence.ipynb #9b806035
+# %% ../../../nbs/selection/fit/03_dependence.ipynb #80b40e79
 class Suspects(NamedTuple):
     "Effects that nobody declared."
 
@@ -139,7 +141,7 @@ def suspected_effects(study: Study, catalogue: Catalogue) -> Suspects:
             covered.append(effect.codes)
             if name not in lines or len(lines[name]) < effect.size - 1:
                 found.to_test.append(effect)
-        elif _has_a_constant(pd.factorize(effect.codes[:_MOST_ROWS])[0], numbers, names.index(name)):
+        elif _has_a_constant(effect.codes[:_MOST_ROWS], numbers, names.index(name)):
             covered.append(effect.codes)
             found.sure.append(effect)
         elif _is_whole(values) and effect.size > len(catalogue.layout.grids[catalogue.names[name]].knots):

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['on_common_columns', 'by_period', 'point_variances', 'flattening', 'intercept_shifts']
 
-# %% ../../../nbs/selection/fit/14_equations.ipynb #be79b053
+# %% ../../../nbs/selection/fit/14_equations.ipynb #8a686e81
 from collections.abc import Sequence
 
 import numpy as np
@@ -13,6 +13,7 @@ import numpy as np
 from ...core.checks import Array
 from ...families.interface import REALS, Family
 from ...families.links import LINKS
+from .likelihood import is_logistic
 from .periods import PERIOD
 from ..read.outcome import Outcome
 from ..read.variables import Factor
@@ -70,11 +71,10 @@ def point_variances(equation: Equation, positions: Sequence[Position]) -> tuple[
         variances.append(by_point)
     return tuple(variances)
 
-# %% ../../../nbs/selection/fit/14_equations.ipynb #8739f750
-def flattening(family: Family, shared_deviation: float) -> float:
-    "The factor on the log odds that averages them over normal effects."
-    is_logistic = family.link_name in ("logit", "softmax") and not family.ordered
-    return (1 + (16 * np.sqrt(3) / (15 * np.pi) * shared_deviation) ** 2) ** -0.5 if is_logistic else 1.0
+# %% ../../../nbs/selection/fit/14_equations.ipynb #529e31ad
+def flattening(family: Family, deviation: float) -> float:
+    "The factor on the log odds that averages them over a normal uncertainty."
+    return (1 + (16 * np.sqrt(3) / (15 * np.pi) * deviation) ** 2) ** -0.5 if is_logistic(family) else 1.0
 
 
 def intercept_shifts(family: Family, eta: Array, aux: Array, outcome: Outcome) -> Array:

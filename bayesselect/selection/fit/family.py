@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['family_called', 'families_for', 'reported', 'left_out', 'choose_family']
 
-# %% ../../../nbs/selection/fit/08_family.ipynb #1181eb26
+# %% ../../../nbs/selection/fit/08_family.ipynb #99a2cb6d
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -21,6 +21,7 @@ from ...families.counts.zeros import ExtraZeros, ZeroInflatedNegativeBinomial, Z
 from ...families.interface import COUNTS, Family
 from ...families.registry import ALL_FAMILIES
 from .likelihood import EachClass, outcome_response
+from .quadratic import leverages
 from .reference import Average
 from ..read.outcome import Outcome
 from ..terms.bases import least_rows
@@ -99,20 +100,14 @@ def reported(family: Family, values: Array) -> tuple[Family, Array]:
         return Categorical(family.link_name), values[1:] - values[:1]
     return family, values
 
-# %% ../../../nbs/selection/fit/08_family.ipynb #bf33593a
+# %% ../../../nbs/selection/fit/08_family.ipynb #05e495a3
 def left_out(average: Average) -> Array:
     "Each row's linear predictors without that row, for an average with no shared effects."
     eta = average.eta.copy()
     for own, quadratic, solution, working in zip(
         eta, average.quadratics, average.solutions, average.workings
     ):
-        base, terms = np.split(quadratic.rows[:-1], [len(quadratic.base)])
-        terms = terms + quadratic.base_slopes.T @ base
-        leverage = (
-            np.einsum("ij,ij->j", solution.solved.covariance @ terms, terms)
-            + quadratic.base_covariance[0, 0] * base[0] ** 2
-        )
-        leverage = leverage.clip(0, 0.99)
+        leverage = leverages(quadratic, solution.solved).clip(max=0.99)
         own -= leverage / (1 - leverage) * working.score / working.weight
     return eta
 

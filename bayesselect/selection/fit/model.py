@@ -60,9 +60,9 @@ class StudyModel(NamedTuple):
     def cut(self) -> float | None:
         return self.change.cut if self.change and PERIOD in self.average.catalogue.names else None
 
-# %% ../../../nbs/selection/fit/15_model.ipynb #1b354a1d
+# %% ../../../nbs/selection/fit/15_model.ipynb #5aa92d88
 _TRIAL_ROWS = 3000
-_HASTY = 0.05  # The patience of a fit that will go on
+_HASTY = 0.02  # The patience of a fit that will go on
 _CLEARLY_ALIKE = 3.5  # Standard errors
 _MOST_FOUND = 3
 

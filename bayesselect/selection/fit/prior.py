@@ -6,8 +6,8 @@
 __all__ = ['SCALES', 'PRIOR', 'Prior', 'Cavities', 'joined', 'cavities_of', 'rough_cavities', 'Terms', 'Beliefs', 'weigh_terms',
            'matching_variances']
 
-# %% ../../../nbs/selection/fit/05_prior.ipynb #5f7b3a87
-from collections.abc import Iterable
+# %% ../../../nbs/selection/fit/05_prior.ipynb #13c8a4f5
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import NamedTuple
@@ -18,7 +18,7 @@ from scipy import special, stats
 from ...core.checks import Array
 from .quadratic import Solved
 
-# %% ../../../nbs/selection/fit/05_prior.ipynb #d71a80dc
+# %% ../../../nbs/selection/fit/05_prior.ipynb #1c133a0d
 @dataclass(frozen=True, eq=False)
 class Prior:
     "Every number that shapes the prior."
@@ -28,9 +28,9 @@ class Prior:
     typical_spread: float = (
         0.6  # The doubt about those, as the scale of a logistic distribution for their logarithms
     )
-    scale_spread: float = 0.35  # The same, for a term's scale around the typical one
-    most_acting: float = 0.5  # The largest probability that a variable acts
-    rows_per_effect: float = 4.0  # More variables are not expected to act than the rows over this
+    scale_spread: float = 0.15  # The same, for a term's scale around the typical one
+    most_acting: float = 0.95  # The largest probability that a variable acts
+    rows_per_effect: float = 2.0  # More variables are not expected to act than the rows over this
     held_scale: float = 4.0  # Of a term that must not be shrunk
 
     @cached_property
@@ -47,8 +47,8 @@ class Prior:
 
     def acting(self, variables: int, rows: int) -> tuple[Array, Array]:
         "The grid of probabilities that a variable acts, and the log prior of each."
-        rates = np.geomspace(self.most_acting / (variables + 1), self.most_acting, len(_RATES))
-        return rates, np.log(rates) - rates * variables * self.rows_per_effect / rows
+        rates = special.expit(np.linspace(-np.log(2 * variables + 2), special.logit(self.most_acting), 12))
+        return rates, np.log(rates * (1 - rates)) - rates * variables * self.rows_per_effect / rows
 
 
 SCALES = 2.0 ** np.arange(-11, 3.1, 2 / 3)
@@ -98,7 +98,7 @@ def rough_cavities(squares: Array, information: Array, squared_information: Arra
     log_bf = np.outer(squares, SCALES**2) / (1 + ratios) - (information / typical)[:, None] * np.log1p(ratios)
     return Cavities(log_bf / 2, typical, squares)
 
-# %% ../../../nbs/selection/fit/05_prior.ipynb #337076b1
+# %% ../../../nbs/selection/fit/05_prior.ipynb #eca6bbaf
 class Terms(NamedTuple):
     "Some terms, as `Catalogue.describe` gives them."
 
@@ -116,6 +116,9 @@ class Beliefs(NamedTuple):
     scales: Array  # (terms, scales): the probability of each, if the term is in
     rates: Array  # (rates,): the grid for acting
     log_rate_prior: Array
+    evidence: dict[
+        int, Array
+    ]  # For each kind of term: the log-likelihood of its probability and typical scale
 
 
 _SURE = 40.0  # A larger log Bayes factor changes no probability
@@ -128,21 +131,29 @@ def _split_sure(log_bf: Array) -> tuple[Array, Array]:
     return np.exp(np.maximum(log_bf - excess[..., None], -3 * _SURE)), excess
 
 
-def _pool(rates: Array, log_prior: Array, bf: Array, ready: Array) -> tuple[Array, Array]:
-    "For members with (members, typical) Bayes factors: each one's own prior of being in at each typical scale, and of being out."
-    likelihood = 1 + (ready[:, None] * (bf - 1))[:, None] * rates[:, None] * (1 - 1e-9)
-    posterior = special.softmax(log_prior + np.log(likelihood).sum(axis=0))
-    given_others = posterior / likelihood
-    given_others /= given_others.sum(axis=(1, 2), keepdims=True)
-    return rates @ given_others, given_others.sum(axis=2) @ (1 - rates)
+_MEMORY = 0.65
 
-# %% ../../../nbs/selection/fit/05_prior.ipynb #69466e3b
+
+def _pool(
+    rates: Array, log_prior: Array, bf: Array, ready: Array, remembered: Array | None
+) -> tuple[Array, Array, Array]:
+    "For members with (members, typical) Bayes factors: each one's prior of being in at each scale and of being out, and the evidence of all."
+    likelihood = 1 + (ready[:, None] * (bf - 1))[:, None] * rates[:, None] * (1 - 1e-9)
+    evidence = np.log(likelihood).sum(axis=0)
+    if remembered is not None:
+        evidence += _MEMORY * (remembered - evidence)
+    given_others = special.softmax(log_prior + evidence) / likelihood
+    given_others /= given_others.sum(axis=(1, 2), keepdims=True)
+    return rates @ given_others, given_others.sum(axis=2) @ (1 - rates), evidence
+
+# %% ../../../nbs/selection/fit/05_prior.ipynb #08d4e603
 def weigh_terms(
     cavities: Cavities,
     terms: Terms,
     is_sure: Array,  # Whether each variable acts whatever the data say
     extra: Array,  # Each variable's log Bayes factor from its shared effects
     rows: int,
+    remembered: Mapping[int, Array],  # The evidence of earlier beliefs
     prior: Prior = PRIOR,
 ) -> Beliefs:
     "The posterior of every variable and term."
@@ -155,10 +166,13 @@ def weigh_terms(
         np.bincount(np.append(terms.first, terms.second[terms.second >= 0]), minlength=len(extra)) + extra > 0
     )
     rates, log_rate_prior = prior.acting(int(is_free.sum()), rows)
+    evidence: dict[int, Array] = {}
 
     def weigh_variables(messages: Array) -> tuple[Array, Array, Array]:
         own, taken = _split_sure(of_lines + messages[:, None])
-        inside, outside = _pool(rates, log_rate_prior[:, None] + prior.log_typical[0], own, 1.0 * is_free)
+        inside, outside, evidence[0] = _pool(
+            rates, log_rate_prior[:, None] + prior.log_typical[0], own, 1.0 * is_free, remembered.get(0)
+        )
         with_it = (inside * own).sum(axis=1)
         log_bf = np.log(with_it / inside.sum(axis=1)) + taken
         return np.where(is_sure, np.inf, np.log(with_it / outside) + taken), log_bf, inside * own
@@ -172,10 +186,12 @@ def weigh_terms(
     for _ in range(2):
         log_acts = np.where(ends < 0, 0, special.log_expit(log_odds[ends] - sent))
         ready = np.exp(log_acts.sum(axis=0))
-        for kind in np.unique(terms.kinds[others]):
+        for kind in np.unique(terms.kinds[others]).tolist():
             members = terms.kinds[others] == kind
             own = bf[others[members]]
-            inside, outside = _pool(_RATES, prior.log_typical[1], own, ready[members])
+            inside, outside, evidence[kind] = _pool(
+                _RATES, prior.log_typical[1], own, ready[members], remembered.get(kind)
+            )
             typical[others[members]] = inside * own
             factor[members] = (inside * own).sum(axis=1) + outside
         log_factor = np.log(factor) + excess[others].clip(0)
@@ -197,6 +213,7 @@ def weigh_terms(
         scales / scales.sum(axis=1, keepdims=True),
         rates,
         log_rate_prior,
+        evidence,
     )
 
 # %% ../../../nbs/selection/fit/05_prior.ipynb #d0d4e230

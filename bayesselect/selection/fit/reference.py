@@ -5,18 +5,18 @@
 # %% auto #0
 __all__ = ['Part', 'Average', 'start_average', 'with_effects', 'advance', 'settle']
 
-# %% ../../../nbs/selection/fit/07_reference.ipynb #d4c2beb7
+# %% ../../../nbs/selection/fit/07_reference.ipynb #9bc16aed
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 from scipy import special
 
 from ...core.checks import Array
 from ...families.interface import Expansion
-from .likelihood import RowLikelihood, Working
+from .likelihood import RowLikelihood, Working, is_logistic
 from bayesselect.selection.fit.prior import (
     PRIOR,
     SCALES,
@@ -33,6 +33,7 @@ from bayesselect.selection.fit.quadratic import (
     Quadratic,
     Solution,
     Solved,
+    leverages,
     make_quadratic,
     make_solution,
     solve_quadratic,
@@ -43,7 +44,7 @@ from .shared import Absorbed, SharedEffect, SharedEffects, learn_shared
 from ..terms.catalogue import MOST_COLUMNS, Catalogue
 from ..terms.equation import Block, block_slices
 
-# %% ../../../nbs/selection/fit/07_reference.ipynb #e92a366d
+# %% ../../../nbs/selection/fit/07_reference.ipynb #e0a03783
 class Part(NamedTuple):
     "The terms of one linear predictor."
 
@@ -51,6 +52,7 @@ class Part(NamedTuple):
     variances: Array  # In the outcome's unit
     shared: Array  # The parameters of the shared effects
     cavities: Cavities
+    paces: Array  # The share of the way to its matching variance that each term last went, with its sign
     probability: Array = np.empty(0)
     scales: Array = np.empty(0)  # (terms, scales): the posterior of each, if the term is in
 
@@ -73,7 +75,7 @@ class Average:
     beliefs: Beliefs | None = None
     solutions: tuple[Solution, ...] = ()
     quadratics: tuple[Quadratic, ...] = ()
-    deviation: Array | None = None  # Of each row's shared effects, which a bent link must average over
+    deviation: Array | None = None  # Of each row's linear predictors, which the loss is averaged over
     freedom: float = 0.0  # Of the first predictor
     movement: float = np.inf  # The size of the latest step
 
@@ -92,10 +94,13 @@ class Average:
     def scores(self) -> Array:
         return np.array([working.score for working in self.workings])
 
-# %% ../../../nbs/selection/fit/07_reference.ipynb #f7029519
+# %% ../../../nbs/selection/fit/07_reference.ipynb #648d9f66
+_OUTSIDE = 3.0
+_CLOSING = 3.0  # Each round asks so much more of a new term
 _MOST_WORKING = 700  # Columns, for one linear predictor
 _MOST_OPERATIONS = 2 * 10**9  # Rows times squared columns
 _LEAST_GAIN = 0.02  # In elpd, for each root of a column
+_LOYALTY = 10.0  # A term in the working set stays for so much less, or its rivals would come and go with it
 
 
 def _room(catalogue: Catalogue, predictors: int) -> float:
@@ -112,7 +117,7 @@ def _core(catalogue: Catalogue, predictors: int) -> Array:
         more = is_core | (
             np.array([block.kind in kinds for block in blocks], bool) & (widths**2 < _MOST_WORKING)
         )
-        if widths[more].sum() > _room(catalogue, predictors) / 2:
+        if widths[more].sum() > _room(catalogue, predictors):
             break
         is_core = more
     return np.flatnonzero(is_core)
@@ -120,7 +125,7 @@ def _core(catalogue: Catalogue, predictors: int) -> Array:
 
 _NO_TERMS = Cavities(np.empty((0, len(SCALES))), np.empty(0), np.empty(0))
 
-# %% ../../../nbs/selection/fit/07_reference.ipynb #fc7a33ed
+# %% ../../../nbs/selection/fit/07_reference.ipynb #0ca5d8e1
 def start_average(
     screen: Screen, likelihood: RowLikelihood, effects: Sequence[SharedEffect], held: Array, is_sure: Array
 ) -> Average:
@@ -132,7 +137,13 @@ def start_average(
     variances = np.where(is_line, PRIOR.line_scale, PRIOR.other_scale / 2) ** 2 / 2
     variances[np.isin(codes, held)] = PRIOR.held_scale**2
     unknown = rough_cavities(*np.zeros((3, len(codes))))
-    part = Part(codes, variances, np.array([value for each in effects for value in each.start]), unknown)
+    part = Part(
+        codes,
+        variances,
+        np.array([value for each in effects for value in each.start]),
+        unknown,
+        np.zeros(len(codes)),
+    )
     eta = guess.intercepts[:, None].repeat(catalogue.rows, axis=1)
     shared = SharedEffects(tuple(effects), guess.unit)
     zeros = np.zeros(len(is_sure))
@@ -148,7 +159,7 @@ def with_effects(average: Average, effects: Sequence[SharedEffect]) -> Average:
     shared = replace(average.shared, effects=(*average.shared.effects, *effects))
     return replace(average, parts=parts, shared=shared, movement=np.inf)
 
-# %% ../../../nbs/selection/fit/07_reference.ipynb #2d5313dd
+# %% ../../../nbs/selection/fit/07_reference.ipynb #d1b2f877
 class _Outside(NamedTuple):
     "The screened terms of one predictor."
 
@@ -157,36 +168,58 @@ class _Outside(NamedTuple):
 
 
 def _weighed(
-    average: Average, parts: Sequence[Part], outside: Sequence[_Outside]
+    average: Average, parts: Sequence[Part], outside: Sequence[_Outside], before: Beliefs | None
 ) -> tuple[Beliefs, list[Part]]:
     "The beliefs, and for each predictor all its terms with their matching variances, the working set first."
     codes = [np.append(part.codes, others.codes) for part, others in zip(parts, outside)]
     cavities = joined(each.cavities for both in zip(parts, outside) for each in both)
     terms = Terms(*average.catalogue.describe(np.concatenate(codes)))
-    beliefs = weigh_terms(cavities, terms, average.is_sure, average.extra, average.catalogue.rows)
+    beliefs = weigh_terms(
+        cavities,
+        terms,
+        average.is_sure,
+        average.extra,
+        average.catalogue.rows,
+        {} if before is None else before.evidence,
+    )
     variances = matching_variances(cavities, beliefs.probability, beliefs.scales)
     variances[np.isin(np.concatenate(codes), average.held)] = PRIOR.held_scale**2
-    return beliefs, [
-        Part(
-            own,
-            variances[place],
-            part.shared,
-            cavities.take(place),
-            beliefs.probability[place],
-            beliefs.scales[place],
+    weighed = []
+    for own, part, place in zip(codes, parts, block_slices(codes)):
+        paces = np.pad(part.paces, (0, len(own) - len(part.codes)))
+        weighed.append(
+            Part(
+                own,
+                variances[place],
+                part.shared,
+                cavities.take(place),
+                paces,
+                beliefs.probability[place],
+                beliefs.scales[place],
+            )
         )
-        for own, part, place in zip(codes, parts, block_slices(codes))
-    ]
+    return beliefs, weighed
 
 
 def _take(part: Part, picks: Array | slice) -> Part:
+    codes, variances, shared, cavities, *by_term = part
     return Part(
-        part.codes[picks],
-        part.variances[picks],
-        part.shared,
-        part.cavities.take(picks),
-        part.probability[picks],
-        part.scales[picks],
+        codes[picks], variances[picks], shared, cavities.take(picks), *(each[picks] for each in by_term)
+    )
+
+
+_LONGEST_MOVE = 3.0  # Of a log variance
+_FIRST_PACE = 0.7
+
+
+def _damped(old: Part, new: Part) -> Part:
+    "Terms that stand in for each other would all leave at once, and all come back. So one that turns round slows down."
+    moves = np.log(new.variances / old.variances)
+    paces = np.abs(old.paces) * np.where(moves * old.paces < 0, 0.5, 1.3)
+    paces = np.where(paces == 0, _FIRST_PACE, paces.clip(max=1))
+    return new._replace(
+        variances=old.variances * np.exp(paces * moves.clip(-_LONGEST_MOVE, _LONGEST_MOVE)),
+        paces=paces * np.sign(moves),
     )
 
 
@@ -211,17 +244,19 @@ def _screened(average: Average, pairs: bool) -> list[_Outside]:
     return outside
 
 
-def _admitted(average: Average, pairs: bool) -> tuple[list[Part], list[_Outside]]:
+def _admitted(average: Average, pairs: bool, done: int) -> tuple[list[Part], list[_Outside]]:
     "The next working sets, and the terms that stay outside them."
     outside = _screened(average, pairs)
     core = np.union1d(_core(average.catalogue, len(average.parts)), average.held)
     parts, left = [], []
-    for k, part in enumerate(_weighed(average, average.parts, outside)[1]):
+    for k, part in enumerate(_weighed(average, average.parts, outside, average.beliefs)[1]):
         before = average.parts[k]
         part.variances[: len(before.codes)] = before.variances
         ratio = part.variances * part.cavities.information
         gain = (ratio / (1 + ratio)) ** 2 * part.cavities.squares / part.cavities.information / 2
         is_line = average.catalogue.describe(part.codes)[0] == 0
+        gain[: len(before.codes)] *= _LOYALTY
+        gain[len(before.codes) :] /= _CLOSING**done
         gain[np.isin(part.codes, core)] = np.inf
         ranked = np.argsort(-gain, kind="stable")[:_MOST_WORKING]
         ranked = ranked[(gain[ranked] > _LEAST_GAIN) | is_line[ranked]]
@@ -238,10 +273,14 @@ def _admitted(average: Average, pairs: bool) -> tuple[list[Part], list[_Outside]
         chosen = np.sort(ranked[order[np.cumsum(widths[order]) - widths[order] < room]])
         parts.append(_take(part, chosen))
         rest = np.delete(np.arange(len(gain)), chosen)
-        left.append(_Outside(part.codes[rest], part.cavities.take(rest)))
+        cavities = part.cavities.take(rest)
+        # Many of them may have seen the same thing, so what speaks for them counts only once they are in.
+        left.append(_Outside(part.codes[rest], cavities._replace(log_bf=cavities.log_bf.clip(max=_OUTSIDE))))
     return parts, left
 
-# %% ../../../nbs/selection/fit/07_reference.ipynb #b434b4f8
+# %% ../../../nbs/selection/fit/07_reference.ipynb #d8c548ff
+_FEW_PARAMETERS = 0.01  # For each row
+_MOST_DEVIATION = 5.0
 _LEADING_COLUMNS = 48  # That are integrated out when the shared effects are learned
 
 
@@ -277,26 +316,37 @@ def _absorb(average: Average, k: int, part: Part) -> tuple[Part, Working, Absorb
     return part._replace(shared=parameters), working, absorbed, freedom
 
 
-def _deviation(average: Average, absorbed: Sequence[Absorbed | None]) -> Array | None:
-    "Of each row's first shared effect, if the family's loss is no quadratic."
-    if (
-        absorbed[0] is None
-        or average.likelihood.family.least_squares
-        or average.shared.effects[0].kind == "matched"
-    ):
-        return None
-    codes = average.shared.effects[0].codes
-    return np.array([each.diagonal[codes] ** -0.5 for each in absorbed if each is not None])
+def _deviation(
+    average: Average,
+    absorbed: Sequence[Absorbed | None],
+    quadratics: Sequence[Quadratic],
+    solved: Sequence[Solved],
+) -> Array | None:
+    "Each row's posterior deviation, where that changes the expected loss enough to matter."
+    family = average.likelihood.family
+    if absorbed[0] is not None:
+        first = average.shared.effects[0]
+        is_exact = family.least_squares or first.kind == "matched"
+        return (
+            None
+            if is_exact
+            else np.array([each.diagonal[first.codes] ** -0.5 for each in absorbed if each is not None])
+        )
+    if is_logistic(family) and solved[0].freedom > _FEW_PARAMETERS * average.likelihood.weights.sum():
+        return np.sqrt([leverages(*each) / each[0].rows[0] ** 2 for each in zip(quadratics, solved)]).clip(
+            max=_MOST_DEVIATION
+        )
+    return None
 
-# %% ../../../nbs/selection/fit/07_reference.ipynb #16f54ac5
+# %% ../../../nbs/selection/fit/07_reference.ipynb #632aeee1
 _MATCHINGS = 3
 
 
-def advance(average: Average, pairs: bool) -> Average:
-    "One round."
+def advance(average: Average, pairs: bool, done: int) -> Average:
+    "One round, after so many that are `done`."
     catalogue = average.catalogue
     unit = average.likelihood.guess.unit
-    admitted, outside = _admitted(average, pairs)
+    admitted, outside = _admitted(average, pairs, done)
     parts, workings, absorbed, shared_freedom = zip(
         *(_absorb(average, k, part) for k, part in enumerate(admitted))
     )
@@ -313,18 +363,14 @@ def advance(average: Average, pairs: bool) -> Average:
         return list(map(solve_quadratic, quadratics, deviations))
 
     solved = solve(parts)
+    beliefs = average.beliefs
     for _ in range(_MATCHINGS):
         seen = [
             part._replace(cavities=cavities_of(each, own, unit))
             for part, each, own in zip(parts, solved, widths)
         ]
-        beliefs, matched = _weighed(average, seen, outside)
-        matched = [_take(new, slice(len(old.codes))) for old, new in zip(seen, matched)]
-        # Terms that stand in for each other would otherwise all leave at once, and all come back.
-        parts = tuple(
-            new._replace(variances=old.variances ** (1 / 3) * new.variances ** (2 / 3))
-            for old, new in zip(seen, matched)
-        )
+        beliefs, matched = _weighed(average, seen, outside, beliefs)
+        parts = tuple(_damped(old, _take(new, slice(len(old.codes)))) for old, new in zip(seen, matched))
         solved = solve(parts)
 
     solutions = [
@@ -334,14 +380,14 @@ def advance(average: Average, pairs: bool) -> Average:
     stride = take_step(
         average.likelihood, average.local, workings, average.eta, average.aux, solutions, average.deviation
     )
-    deviation = _deviation(average, absorbed)
+    deviation = _deviation(average, absorbed, quadratics, solved)
     freedom = 1 + solved[0].freedom + shared_freedom[0]
     return replace(
         average,
         parts=parts,
         eta=stride.eta,
         aux=average.likelihood.best_aux(stride.eta, stride.aux, freedom, deviation),
-        log_odds=beliefs.log_odds,
+        log_odds=cast(Beliefs, beliefs).log_odds,
         beliefs=beliefs,
         solutions=tuple(solutions),
         quadratics=tuple(quadratics),
@@ -352,13 +398,13 @@ def advance(average: Average, pairs: bool) -> Average:
 
 
 _MOST_ROUNDS = 10
-_STILL = 0.05  # A step of this size for each degree of freedom is small beside the posterior's own spread
+_STILL = 0.02  # A step of this size for each degree of freedom is small beside the posterior's own spread
 
 
 def settle(average: Average, pairs: bool, patience: float = 1.0) -> Average:
     "Rounds until the fit stops moving. With less `patience` they end sooner."
-    for _ in range(_MOST_ROUNDS):
-        average = advance(average, pairs)
+    for done in range(_MOST_ROUNDS if patience == 1 else _MOST_ROUNDS // 2):
+        average = advance(average, pairs, done)
         if average.movement * patience < _STILL * average.freedom * len(average.parts):
             break
     return average
