@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['summary', 'checks_table', 'page']
 
-# %% ../../nbs/report/10_page.ipynb #a69a8559
+# %% ../../nbs/report/10_page.ipynb #cdd8eddf
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
@@ -23,6 +23,7 @@ from .record import Record
 from ..selection.appraise.contrasts import DIFFERENCE
 from ..selection.appraise.effects import ACROSS, AVERAGED, SHARED, WITHIN
 from ..selection.appraise.profiles import Profile
+from ..selection.predictor.points import scorecard, scorecard_steps
 
 # %% ../../nbs/report/10_page.ipynb #80f2f3ec
 _EVIDENCE_FORMATS = {
@@ -154,7 +155,7 @@ def checks_table(record: Record) -> pd.DataFrame:
     ]
     return pd.DataFrame(rows, columns=["assumption", "test", "verdict", "found"])
 
-# %% ../../nbs/report/10_page.ipynb #c4579ce9
+# %% ../../nbs/report/10_page.ipynb #2353f949
 _MOST_UNFOLDED = 25  # Rows
 _MOST_POINTS = 1000
 
@@ -188,8 +189,28 @@ def _columns_parts(record: Record) -> list[Part]:
     return [*record.changes, *([_folded("Each column", wordy(text))] if len(text) else [])]
 
 
+def _cell(value: object) -> str:
+    if isinstance(value, float):
+        return "" if np.isnan(value) else f"{value:z.6g}"
+    return str(value)
+
+
 def _scorecard_parts(record: Record) -> list[Part]:
-    return []
+    if record.unnamed or record.is_migrated:
+        return ["The scorecard may name labels or values of single people, so it is only in scorecard()."]
+    card = scorecard(record.predictor)
+    if len(card) > _MOST_POINTS:
+        return [f"The model is a table of {len(card):,} rows of points, which scorecard() gives."]
+    points = card.map(_cell).set_index("table").rename_axis(index=None, columns="table")
+    points = points.loc[:, (points != "").any()].rename(columns=lambda name: name.replace("_", " "))
+    steps = [
+        step if isinstance(step, str) else step.map(_cell).set_axis(range(1, len(step) + 1))
+        for step in scorecard_steps(record.predictor)
+    ]
+    parts: list[Part] = [points, *steps]
+    if len(card) > _MOST_UNFOLDED:
+        parts = [Folded(f"The table ({len(card):,} rows), and how to use it", parts)]
+    return ["The whole model, as points from which a prediction can be worked out by hand.", *parts]
 
 # %% ../../nbs/report/10_page.ipynb #0dda3cd0
 _ON_EFFECTS = (

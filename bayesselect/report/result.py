@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Report', 'load']
 
-# %% ../../nbs/report/13_result.ipynb #0751c97c
+# %% ../../nbs/report/13_result.ipynb #1b835458
 from collections.abc import Hashable
 from functools import cached_property
 from os import PathLike
@@ -31,6 +31,7 @@ from .storage import read_report, report_bytes, write_whole
 from ..selection.appraise.calibration import check_fit
 from ..selection.appraise.measures import HeldOut, held_out_rows, measured
 from ..selection.fit.fit import Fit
+from ..selection.predictor.points import explain, scorecard
 from ..selection.predictor.predictor import NewRows
 
 if TYPE_CHECKING:
@@ -39,7 +40,7 @@ if TYPE_CHECKING:
     from bayesselect.projection.selection import ProjectionPredictive
     from bayesselect.projection.submodel import SubModel
 
-# %% ../../nbs/report/13_result.ipynb #cc7b51a2
+# %% ../../nbs/report/13_result.ipynb #acddce0b
 class Report(Summarised):
     "The selected variables, what they do, and the evidence for them."
 
@@ -95,15 +96,12 @@ class Report(Summarised):
 
     def explain(self, new: Table) -> pd.DataFrame:
         "The baseline and each variable's part, which add up to each new row's linear predictor."
-        self._read(new, needs_sizes=False)
-        from bayesselect.selection.predictor.points import explain
-
-        return explain(self.record.predictor, as_frame(new))
+        table = self._table(new)
+        self._read(table)
+        return explain(self.record.predictor, table)
 
     def scorecard(self) -> pd.DataFrame:
         "The whole model, as the points of each term at each level or knot."
-        from bayesselect.selection.predictor.points import scorecard
-
         return scorecard(self.record.predictor)
 
     def effects(self, prob: float = 0.9) -> pd.DataFrame:
@@ -190,11 +188,17 @@ class Report(Summarised):
             )
         return self._found
 
+    def _table(self, new: Table) -> pd.DataFrame:
+        table = as_frame(new)
+        exposure = self.record.predictor.roles.exposure
+        if self.record.is_migrated and exposure is not None and exposure not in table.columns:
+            table = table.copy()
+            table[exposure] = 1.0  # Format 1 then gave rates
+        return table
+
     def _read(self, new: Table, needs_sizes: bool = True) -> NewRows:
         predictor = self.record.predictor
-        table = as_frame(new)
-        lacks_old_exposure = self.record.is_migrated and predictor.roles.exposure not in table.columns
-        rows = predictor.read(table, needs_sizes and not lacks_old_exposure)  # Format 1 then gave rates
+        rows = predictor.read(self._table(new), needs_sizes)
         warn(predictor.surprises(rows))
         return rows
 

@@ -5,9 +5,9 @@
 # %% auto #0
 __all__ = ['Placed', 'values_in', 'NewRows', 'Predictor']
 
-# %% ../../../nbs/selection/predictor/02_predictor.ipynb #c52f8203
+# %% ../../../nbs/selection/predictor/02_predictor.ipynb #00e5496d
 from collections.abc import Callable, Hashable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, cast
 
@@ -51,7 +51,8 @@ class NewRows(NamedTuple):
     log_exposure: Array
     trials: Array
 
-# %% ../../../nbs/selection/predictor/02_predictor.ipynb #dd9f88ab
+# %% ../../../nbs/selection/predictor/02_predictor.ipynb #8d707400
+_LEAST_DRAWS = 400  # In format 1
 _BLOCK_CELLS = 2**15  # So that the work stays in the processor's cache
 
 
@@ -105,6 +106,7 @@ class Predictor:
 
     def place(self, new: NewRows, width: int = 1) -> Iterator[Placed]:
         "The rows in batches, for work that takes `width` numbers for each."
+        values = new.values if self.ceiling is None else self._within_knots(new.values)
         for equation, mask in (self.equation, ~new.is_known), (self.known, new.is_known):
             if equation is not None and (count := np.count_nonzero(mask)):
                 members = None if count == len(mask) else np.flatnonzero(mask)
@@ -113,7 +115,7 @@ class Predictor:
                     yield Placed(
                         equation,
                         rows,
-                        equation.layout.locate(values_in(new.values, rows)),
+                        equation.layout.locate(values_in(values, rows)),
                         batch.stop - batch.start,
                     )
 
@@ -128,7 +130,8 @@ class Predictor:
     def over_draws(self, new: NewRows, summarise: Callable[[Array, Array, Array | slice], Array]) -> Array:
         "A result for each row, from `summarise(eta, aux, rows)` with the draws of a batch of rows."
         result = None
-        for equation, rows, positions, count in self.place(new, len(self.equation.draws) // 16):
+        model = self if self.ceiling is None else self._with_repeated_draws(new)
+        for equation, rows, positions, count in model.place(new, len(model.equation.draws) // 16):
             eta = equation.eta_draws(positions, count)
             if self.ceiling is not None:
                 eta -= np.maximum(equation.eta(positions, count)[0] - self.ceiling, 0)
@@ -258,6 +261,22 @@ class Predictor:
                 f"time must be from 0 to {self.follow_up:g}, where the follow-up ends, not {listing(times, 3)}."
             )
         return times
+
+    def _within_knots(self, values: dict[Hashable, Values]) -> dict[Hashable, Values]:
+        "Format 1 bounded a far value before it went into a cycle, or filled another's gap."
+        return values | {
+            grid.variable.name: Values(own.numbers.clip(*grid.knots[[0, -1]]), own.codes)
+            for grid in self.equation.layout.grids
+            if len(grid.knots) and not grid.cycle and (own := values[grid.variable.name])
+        }
+
+    def _with_repeated_draws(self, new: NewRows) -> "Predictor":
+        "Format 1 repeated its draws if any row left something unknown."
+        if not any(each.equation.variance(each.positions, each.count).any() for each in self.place(new)):
+            return self
+        draws = self.equation.draws
+        repeated = draws.take(np.tile(np.arange(len(draws)), -(-_LEAST_DRAWS // len(draws))))
+        return replace(self, equation=replace(self.equation, draws=repeated))
 
 
 def _tails(prob: float) -> Array:

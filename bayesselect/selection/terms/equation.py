@@ -112,7 +112,10 @@ class Layout:
             else expected.clip(0, 1)
         )
 
-# %% ../../../nbs/selection/terms/04_equation.ipynb #f02d8c73
+# %% ../../../nbs/selection/terms/04_equation.ipynb #dcc47cf4
+_MOST_POINTS = 2**18  # In the table of a pair
+
+
 @dataclass(frozen=True, eq=False)
 class Equation:
     "Linear predictors, with their posterior."
@@ -129,6 +132,9 @@ class Equation:
         points: dict[tuple[int, ...], Array] = {}
         for block, columns in zip(self.layout.blocks, self.layout.slices):
             tables = [self.layout.grids[grid].table[rows] for grid, rows in zip(block.grids, block.functions)]
+            if len(tables) == 2 and tables[0].shape[1] * tables[1].shape[1] > _MOST_POINTS:
+                points[block.grids] = np.empty(0)  # Too fine to multiply out, so `part` uses the columns
+                continue
             coefs = self.coefs[:, columns] * block.weights
             added = coefs @ tables[0] if len(tables) == 1 else (coefs[:, None] * tables[0].T) @ tables[1]
             points[block.grids] = points.get(block.grids, 0) + added
@@ -137,6 +143,14 @@ class Equation:
     def part(self, grids: tuple[int, ...], positions: Positions) -> Array:
         "What one table of points adds, as (predictors, rows)."
         table = self.points[grids]
+        if table.size == 0:
+            terms = zip(self.layout.blocks, self.layout.slices)
+            parts = [
+                self.coefs[:, own] @ self.layout.columns(block, positions)
+                for block, own in terms
+                if block.grids == grids
+            ]
+            return np.sum(parts, axis=0)
         if len(grids) == 1:
             return positions[grids[0]].blend(table)
         first, second = (positions[grid] for grid in grids)
@@ -152,12 +166,16 @@ class Equation:
             eta += self.part(grids, positions)
         return eta
 
-    def eta_draws(self, positions: Sequence[Position], rows: int) -> Array:
-        "Their draws, as (predictors, draws, rows), with the uncertainty of what a row leaves unknown."
-        eta = self.draws.coefs @ self.layout.design(positions, rows)
+    def variance(self, positions: Sequence[Position], rows: int) -> Array:
+        "Of what each row leaves unknown."
         variance = np.full(rows, self.shared_deviation**2)
         for position, by_point in zip(positions, self.variances):
             variance += position.blend(by_point)
+        return variance
+
+    def eta_draws(self, positions: Sequence[Position], rows: int) -> Array:
+        "Their draws, as (predictors, draws, rows), with the uncertainty of what a row leaves unknown."
+        eta = self.draws.coefs @ self.layout.design(positions, rows)
         count = len(self.draws)
         scores = special.ndtri((np.random.default_rng(0).permutation(count) + 0.5) / count)
-        return eta + np.outer(scores, np.sqrt(variance))
+        return eta + np.outer(scores, np.sqrt(self.variance(positions, rows)))
