@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from bayesselect import select
+from bayesselect.core.diagnostics import muted
 from bayesselect.report.storage import FORMAT
 
 FOLDER = Path(__file__).parent.parent / "tests" / "cases" / "reports"
@@ -49,11 +50,13 @@ def outcome_table(kind, rows=300, seed=0):
 
 def answers(report, new=NEW):
     """What a report says, in JSON's types."""
+    with muted():  # The rows have unknown labels on purpose
+        predictions, intervals = report.predict(new), report.predict_interval(new)
     return {
         "selected": report.selected,
         "family": report.family,
-        "predict": report.predict(new).tolist(),
-        "predict_interval": report.predict_interval(new).tolist(),
+        "predict": predictions.tolist(),
+        "predict_interval": intervals.tolist(),
         "effects": report.effects().drop(columns="scale").to_numpy().tolist(),
         "performance": report.performance().to_numpy().tolist(),
         "probability": report.table.probability.tolist(),

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from scipy.special import expit
 from sklearn.metrics import brier_score_loss, r2_score, roc_auc_score
 
-from bayesselect import select
+from bayesselect import DiagnosticWarning, select
 from test_support.saved_reports import KINDS, outcome_table
 
 SCALES = {
@@ -145,3 +145,45 @@ def test_names_stay_text_in_every_plot(kind, tmp_path):
         plt.close(figure)
     page = report.to_html(tmp_path / "page.html").read_text(encoding="utf-8")
     assert "<i>" not in page and "<b>" not in page and "&lt;i&gt;" in page
+
+
+def test_each_predicting_call_warns_once_of_unfamiliar_rows():
+    data = patients("odds ratio", 1000)
+    report = select(data, "y")
+    new = data.assign(arm="z", glucose=data.glucose * 50)
+    calls = [
+        report.predict,
+        report.predict_interval,
+        report.predict_proba,
+        report.explain,
+        report.performance,
+    ]
+    for call in calls:
+        with pytest.warns(DiagnosticWarning, match="unknown") as caught:
+            call(new)
+        assert len(caught) == 1
+    assert report.classes == (0, 1) and (report.predict_proba(data)[:, 1] == report.predict(data)).all()
+
+
+def test_outside_rows_are_measured_and_drawn():
+    report = select(patients("odds ratio", 1000), "y")
+    new = patients("odds ratio", 500, seed=1)
+    measured = report.performance(new)
+    assert list(measured) == ["selected", "se"]
+    assert measured.selected["auc"] == pytest.approx(roc_auc_score(new.y, report.predict(new)))
+    figure = report.plot_fit(new)
+    assert [ax.get_title() for ax in figure.axes] == ["Calibration", "Decision curve"]
+    plt.close(figure)
+    with pytest.raises(ValueError, match="time is for survival"):
+        report.performance(new, time=1)
+
+
+def test_the_answer_says_what_was_lost_adjusted_and_tested():
+    data = patients("difference", 500)
+    data["dose"] = data.glucose / 20 + np.random.default_rng(1).normal(size=500)
+    report = select(data.assign(y=data.y.mask(data.index < 50)), "y", keep="dose")
+    opening = " ".join(repr(report).splitlines()[:5])
+    assert "Left out 50 of 500 rows" in opening and "450 rows of 500" in report.methods
+    assert "dose is adjusted for glucose" in opening and "shows no cause" in opening
+    assert "glucose" in report.adjusted_for["dose"]
+    assert report.reliable and all(assumption in opening for assumption in report.checks.assumption)

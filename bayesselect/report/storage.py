@@ -248,20 +248,35 @@ _REPORT = _object(
     notes=_each(_SENTENCE),
 )
 
-# %% ../../nbs/report/12_storage.ipynb #4209c27d
+# %% ../../nbs/report/12_storage.ipynb #aa9e445c
+def _trimmed(layout: Layout) -> Layout:
+    "The layout with only those functions that its terms use."
+    used: list[set[int]] = [set() for _ in layout.grids]
+    for block in layout.blocks:
+        for grid, rows in zip(block.grids, block.functions):
+            used[grid].update(rows.tolist())
+    kept = [sorted(rows) for rows in used]
+    grids = [replace(grid, table=grid.table[rows].copy()) for grid, rows in zip(layout.grids, kept)]
+    blocks = [
+        replace(
+            block,
+            functions=tuple(map(np.searchsorted, [kept[grid] for grid in block.grids], block.functions)),
+        )
+        for block in layout.blocks
+    ]
+    return Layout(tuple(grids), layout.fillers, tuple(blocks))
+
+
 def _compact(equation: Equation) -> Equation:
     coefs = equation.draws.coefs
     with np.errstate(over="ignore"):
         rounded = coefs.astype(np.float32).astype(float)
     errors = np.abs(rounded - coefs).max(axis=1)
-    is_harmless = (errors <= 1e-3 * coefs.std(axis=1)).all()  # Not for a huge intercept
-    grids = tuple(replace(grid, table=grid.table.copy()) for grid in equation.layout.grids)
-    return replace(
-        equation,
-        layout=replace(equation.layout, grids=grids),
-        coefs=equation.coefs.copy(),
-        draws=Draws((rounded if is_harmless else coefs).copy(), equation.draws.aux.copy()),
-    )
+    is_constant = np.ptp(coefs, axis=1) == 0
+    is_harmless = (is_constant | (errors <= 1e-3 * coefs.std(axis=1))).all()  # Not so for a huge intercept
+    rounded = np.where(is_harmless & ~is_constant[:, None], rounded, coefs)
+    draws = Draws(rounded.copy(), equation.draws.aux.copy())
+    return replace(equation, layout=_trimmed(equation.layout), coefs=equation.coefs.copy(), draws=draws)
 
 
 def compact(predictor: Predictor) -> Predictor:
