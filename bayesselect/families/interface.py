@@ -73,7 +73,7 @@ def in_every_row(means: Array, eta: Array) -> list[Array]:
     "Scores that are known only as (parameters, draws) means, spread over the rows without a copy."
     return list(np.broadcast_to(means[..., None], (len(means), *eta.shape[1:])))
 
-# %% ../../nbs/families/02_interface.ipynb #e81468e8
+# %% ../../nbs/families/02_interface.ipynb #c268826f
 @dataclass(frozen=True)
 class Family:
     "A likelihood with its link."
@@ -173,10 +173,6 @@ class Family:
         "The target of each draw of a reference model."
         return (self.mean(eta, aux),)
 
-    def target_while_at_risk(self, y: Array, event: Array, eta: Array, aux: Array, weights: Array) -> Target:
-        "As `target`, for a family that takes censoring: what the reference expects up to the times `y`."
-        raise self._censoring_error()
-
     def observed(
         self,
         y: Array,
@@ -187,7 +183,7 @@ class Family:
         "The target, as a single draw, whose loss is minus the log-likelihood of `y` up to a constant."
         return (y[None],)
 
-    def censored(self, y: Array, event: Array, weights: Array, entry: Array | None = None) -> Target:
+    def censored(self, y: Array, event: Array, weights: Array) -> Target:
         "As `observed`, for a response that is censored where `event` is 0."
         raise self._censoring_error()
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['ResponseReader', 'Response']
 
-# %% ../../nbs/model/01_response.ipynb #d5f005c9
+# %% ../../nbs/model/01_response.ipynb #71831227
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import Protocol, Self
@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from ..core.checks import Array, Table
+from ..families.censoring.survival import Cox
 from ..families.censoring.tails import Bounds, censored_log_density
 from ..families.censoring.truncated import within
 from ..families.interface import Family, Guess, Target
@@ -37,7 +38,7 @@ class ResponseReader(Protocol):
     def bounds(self, data: Table) -> Bounds | None:
         "Where each row is truncated, if the response is."
 
-# %% ../../nbs/model/01_response.ipynb #91b66f52
+# %% ../../nbs/model/01_response.ipynb #6bab60bf
 @dataclass(frozen=True, eq=False)
 class Response:
     "The observed outcomes."
@@ -56,7 +57,8 @@ class Response:
     entry: Array | None = None  # The time at which each row came under observation
 
     def __post_init__(self) -> None:
-        for part in self.rows, self.trials, self.weights, self.exposure, self.event, self.left, self.bounds:
+        censoring = self.event, self.left, self.bounds, self.entry
+        for part in self.rows, self.trials, self.weights, self.exposure, *censoring:
             if part is not None and len(part) != len(self.y):
                 raise ValueError(f"The response has {len(self.y)} values, but a part of it has {len(part)}.")
         if self.event is not None and not np.isin(self.event, (0, 1)).all():
@@ -80,14 +82,20 @@ class Response:
         "What the exposure adds to a linear predictor with the log link."
         return np.zeros(len(self)) if self.exposure is None else np.log(self.exposure)
 
+    @property
+    def _events(self) -> Array:
+        return np.ones(len(self)) if self.event is None else self.event
+
     def target(self, family: Family) -> Target:
         "The target whose loss is minus this response's log-likelihood."
-        if self.left is not None or self.bounds is not None:
+        if isinstance(family, Cox):
+            return family.censored(self.y, self._events, self.counts, self.entry)
+        if self.left is not None or self.bounds is not None or self.entry is not None:
             raise NotImplementedError(
                 "A left-censored or truncated response can be projected, but not fitted."
             )
         if self.event is not None:
-            return family.censored(self.y, self.event, self.counts, self.entry)
+            return family.censored(self.y, self.event, self.counts)
         classes = None if self.classes is None else len(self.classes)
         return family.observed(self.y, self.trials, self.counts, classes)
 
@@ -97,9 +105,8 @@ class Response:
             raise NotImplementedError(
                 f"A weighted {family.name} response cannot be projected. Refit it unweighted."
             )
-        if family.takes_censoring:
-            event = np.ones(len(self)) if self.event is None else self.event
-            return family.target_while_at_risk(self.y, event, eta, aux, self.counts)
+        if isinstance(family, Cox):
+            return family.target_while_at_risk(self.y, self._events, eta, aux, self.counts, self.entry)
         return self.family_in(family).target(eta, aux, self.counts)
 
     def family_in(self, family: Family, rows: Rows = slice(None)) -> Family:
@@ -134,10 +141,11 @@ class Response:
     def log_density(self, family: Family, eta: Array, aux: Array, rows: Rows = slice(None)) -> Array:
         "The weighted log density of these `rows`, as (draws, rows)."
         y = self.y[rows]
-        if self.event is None:
+        if isinstance(family, Cox):
+            entry = None if self.entry is None else self.entry[rows]
+            density = family.censored_log_density(y, self._events[rows], eta, aux, entry)
+        elif self.event is None:
             density = self.family_in(family, rows).log_density(y, eta, aux, self.trials[rows])
-        elif family.takes_censoring and self.left is None:
-            density = family.censored_log_density(y, self.event[rows], eta, aux)
         else:
             censored = self.event[rows] == 0
             sides = np.where(False if self.left is None else self.left[rows], -1, 1) * censored

@@ -5,11 +5,12 @@
 # %% auto #0
 __all__ = ['Cox']
 
-# %% ../../../nbs/families/censoring/01_survival.ipynb #4ccfe257
+# %% ../../../nbs/families/censoring/01_survival.ipynb #4bc9568f
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
+from scipy import special
 
 from ...core.checks import Array
 from ..interface import Expansion, Family, Guess, Support, Target, in_every_row
@@ -28,21 +29,27 @@ def _cuts(times: Array, events: Array) -> Array:
     ends = np.unique(np.searchsorted(shares, quantiles - _ROUNDING))
     return times[ends[ends < len(times) - 1]]
 
-# %% ../../../nbs/families/censoring/01_survival.ipynb #55924db6
-def _origin(times: Array, events: Array) -> float:
-    "When the first piece starts, given the distinct times and the events at each."
-    if times[0] > 0 or events[0] == 0:
+# %% ../../../nbs/families/censoring/01_survival.ipynb #e38052e6
+def _origin(y: Array, first_event: float) -> float:
+    "When the first piece starts."
+    if first_event > 0:
         return 0.0
-    return -float(times[1]) if len(times) > 1 else -1.0
+    return -float(y[y > 0].min()) if y.any() else -1.0
+
+
+def _ties(times: Array, counts: Array, origin: float) -> tuple[tuple[float, float], ...]:
+    "Each tied time and the width of its interval, given the distinct times of events and how many each has."
+    widths = np.diff(times, prepend=origin) * (1 - 1 / counts)
+    return tuple(zip(times[counts > 1].tolist(), widths[counts > 1].tolist()))
 
 
 class _Histories(NamedTuple):
     "Observed or expected events, as a target. Observed ones are a single draw."
 
     event: Array  # (draws, rows)
-    # Observed, (1, pieces, rows): the time in each piece, times its crude rate.
-    # Expected, (draws, rows): only when each row leaves, which is less to repeat for every draw.
-    at_risk: Array
+    # Observed, (1, 1 or 2, pieces, rows): the time survived and any tied event's interval, times the crude rates.
+    # Expected, (draws, 2, rows): only when each row enters and leaves, which is less to repeat for every draw.
+    followed: Array
     events_by_piece: Array  # (draws, pieces): the weighted mean over the rows
     shares: Array  # (draws, rows): the weights, summing to 1
 
@@ -51,7 +58,7 @@ def _log_levels(aux: Array) -> Array:
     "The a of every piece, as (draws, pieces)."
     return np.hstack([np.zeros((aux.shape[1], 1)), aux[..., 0].T])
 
-# %% ../../../nbs/families/censoring/01_survival.ipynb #3c15502b
+# %% ../../../nbs/families/censoring/01_survival.ipynb #160fee6a
 _LEVEL_SD = 10.0  # Strong effects set the later pieces far from their crude rates
 
 
@@ -61,7 +68,7 @@ class Cox(Family):
 
     starts: tuple[float, ...] = (0.0,)  # Of each piece; the last has no end
     rates: tuple[float, ...] = (1.0,)  # The crude rate in each
-    ties: tuple[tuple[float, float], ...] = ()  # Each tied time, and how much sooner its events leave
+    ties: tuple[tuple[float, float], ...] = ()  # Each tied time, and the width of its interval
 
     name = "cox"
     links = ("log",)
@@ -83,20 +90,21 @@ class Cox(Family):
             raise ValueError(f"The {self.name} family needs {self.support.description}.")
         if not weights @ event > 0:
             raise ValueError(f"The {self.name} family needs at least one event, but every time is censored.")
-        times, which = np.unique(y[weights > 0], return_inverse=True)
-        events = np.bincount(which, (weights * event)[weights > 0])
-        origin = _origin(times, events)
-        cuts = _cuts(times[events > 0], events[events > 0])
-        if cut is not None:  # It takes the place of its neighbours, so that no piece is left without events
+        seen = weights * event > 0
+        times, which = np.unique(y[seen], return_inverse=True)
+        origin = _origin(y[weights > 0], times[0])
+        cuts = _cuts(times, np.bincount(which, weights[seen]))
+        if cut is not None and cut not in cuts:  # It replaces its neighbours, so that no piece is a sliver
             place = np.searchsorted(cuts, cut)
             cuts = np.concatenate([cuts[: max(place - 1, 0)], [cut], cuts[place + 1 :]])
         starts = (origin, *cuts.tolist())
-        tied = events > 1
-        missed = np.diff(times, prepend=origin)[tied] * (1 - 1 / events[tied]) / 2
-        ties = tuple(zip(times[tied].tolist(), missed.tolist()))
+        repeats = weights[seen] if (weights % 1 == 0).all() else None
+        ties = _ties(times, np.bincount(which, repeats), origin)
         pieces = replace(self, starts=starts, rates=(1.0,) * len(starts), ties=ties)
-        seen = pieces.censored(y, event, weights, entry)
-        rates = seen.events_by_piece[0] / (seen.at_risk[0] @ seen.shares[0])
+        events = np.bincount(pieces._piece(y), weights * event, len(starts))
+        time = pieces._at_risk(*pieces._span(y, event, entry, share=0.5)) @ weights
+        # A `cut` may leave a piece with no event, or with nobody at risk.
+        rates = np.where(events > 0, events, 0.5) / np.where(time > 0, time, time.sum())
         return replace(pieces, rates=tuple(rates.tolist()))
 
     def without_data(self) -> Self:
@@ -129,24 +137,29 @@ class Cox(Family):
     def log_density(self, y: Array, eta: Array, aux: Array, trials: Array) -> Array:
         return self.censored_log_density(y, np.ones(len(y)), eta, aux)
 
-    def censored_log_density(self, y: Array, event: Array, eta: Array, aux: Array) -> Array:
+    def censored_log_density(
+        self, y: Array, event: Array, eta: Array, aux: Array, entry: Array | None = None
+    ) -> Array:
         log_levels = _log_levels(aux)
         log_hazard = eta[0] + (log_levels + np.log(self.rates))[:, self._piece(y)]
-        baseline = np.exp(log_levels) @ self._at_risk(self._exit(y, event))
-        return event * log_hazard - np.exp(eta[0]) * baseline
+        survived, *tied = np.exp(eta[0]) * (np.exp(log_levels) @ self._followed(y, event, entry))
+        return event * log_hazard - survived + sum(np.log(special.exprel(-z)) for z in tied)
 
     def target(self, eta: Array, aux: Array, weights: Array) -> Target:
         raise ValueError(f"To project the {self.name} family, the response must have its event indicator.")
 
-    def target_while_at_risk(self, y: Array, event: Array, eta: Array, aux: Array, weights: Array) -> Target:
-        exits = self._exit(y, event)
-        at_risk = self._at_risk(exits)
+    def target_while_at_risk(
+        self, y: Array, event: Array, eta: Array, aux: Array, weights: Array, entry: Array | None = None
+    ) -> Target:
+        "As `target`: what the reference expects while each row is at risk."
+        span = self._span(y, event, entry, share=0.5)
+        at_risk = self._at_risk(*span)
         shares = weights / weights.sum()
         levels = np.exp(_log_levels(aux))
         risk = np.exp(eta[0])
         return _Histories(
             event=risk * (levels @ at_risk),
-            at_risk=np.broadcast_to(exits, risk.shape),
+            followed=np.broadcast_to(span, (len(risk), *span.shape)),
             events_by_piece=levels * (risk @ (at_risk * shares).T),
             shares=np.broadcast_to(shares, risk.shape),
         )
@@ -157,10 +170,8 @@ class Cox(Family):
     def censored(self, y: Array, event: Array, weights: Array, entry: Array | None = None) -> _Histories:
         shares = weights / weights.sum()
         by_piece = np.bincount(self._piece(y), shares * event, len(self.starts))
-        at_risk = self._at_risk(self._exit(y, event))
-        if entry is not None:
-            at_risk = np.maximum(at_risk - self._at_risk(entry), 0)
-        return _Histories(event[None].astype(float), at_risk[None], by_piece[None], shares[None])
+        followed = self._followed(y, event, entry)
+        return _Histories(event[None].astype(float), followed[None], by_piece[None], shares[None])
 
     def guess(self, y: Array, weights: Array, offset: Array) -> Guess:
         "The crude rates."
@@ -170,7 +181,7 @@ class Cox(Family):
 
     def expand(self, eta: Array, aux: Array, target: Target) -> Expansion:
         event, followed, events_by_piece, shares = target
-        at_risk = followed[0] if followed.ndim == 3 else self._at_risk(followed[0])
+        at_risk, *intervals = followed[0] if followed.ndim == 4 else [self._at_risk(*followed[0])]
         log_levels = _log_levels(aux)
         levels = np.exp(log_levels)
         risk = np.exp(eta[0])
@@ -178,37 +189,58 @@ class Cox(Family):
         in_later = levels.T[1:, :, None] * risk
         in_later *= at_risk[1:, None]
         means = in_later @ shares[0]
+        loss = expected - event * eta[0] - (log_levels * events_by_piece).sum(axis=1, keepdims=True)
+        score = expected - event
         curvature = {(0, 0): expected}
-        for piece, (by_row, mean) in enumerate(zip(in_later, means), start=1):
+        for interval in intervals:  # g(z), and its derivatives in log z
+            z = risk * (levels @ interval)
+            ratio = 1 / special.exprel(z)
+            bend = ratio * np.maximum(ratio + z - 1, 0)
+            is_inside = interval[1:] > 0
+            loss -= np.log(special.exprel(-z))
+            score += 1 - ratio
+            means += (is_inside * shares[0]) @ (1 - ratio).T
+            curvature[0, 0] = expected + bend
+            in_later += is_inside[:, None] * bend
+        for piece, by_row in enumerate(in_later, start=1):
             curvature[0, piece] = by_row
-            curvature[piece, piece] = mean[:, None]
-        return Expansion(
-            loss=expected - event * eta[0] - (log_levels * events_by_piece).sum(axis=1, keepdims=True),
-            score=[expected - event, *in_every_row(means - events_by_piece.T[1:], eta)],
-            curvature=curvature,
-        )
+            curvature[piece, piece] = by_row @ shares[0][:, None]
+        return Expansion(loss, [score, *in_every_row(means - events_by_piece.T[1:], eta)], curvature)
 
     def _piece(self, times: Array) -> Array:
         "The piece of each time. A cut belongs to the piece that it ends."
         return np.searchsorted(self.starts[1:], times)
 
-    def _exit(self, y: Array, event: Array) -> Array:
-        "When each row stops being at risk."
+    def _span(self, y: Array, event: Array, entry: Array | None, share: float) -> Array:
+        "When each row enters and leaves, as (2, rows), if a tied event comes after this `share` of its interval."
+        first = np.full(len(y), self.starts[0]) if entry is None else np.maximum(entry, self.starts[0])
         if not self.ties:
-            return y
-        times, missed = np.transpose(self.ties)
+            return np.array([first, y])
+        times, widths = np.transpose(self.ties)
         nearest = np.minimum(np.searchsorted(times, y), len(times) - 1)
-        return y - np.where(times[nearest] == y, event * missed[nearest], 0)
+        room = y - np.maximum(first, np.take(self.starts, self._piece(y)))
+        width = np.minimum(widths[nearest], room) * (times[nearest] == y) * event
+        return np.array([first, y - (1 - share) * width])
 
-    def _at_risk(self, times: Array) -> Array:
-        "The time spent in each piece, times its crude rate, as (pieces, rows)."
+    def _followed(self, y: Array, event: Array, entry: Array | None) -> Array:
+        "`_at_risk` for the time survived and, if there are ties, for each event's interval."
+        first, last = self._span(y, event, entry, share=0)
+        survived = self._at_risk(first, last)
+        if not self.ties:
+            return survived[None]
+        in_piece = np.arange(len(self.starts))[:, None] == self._piece(y)
+        return np.array([survived, in_piece * np.outer(self.rates, y - last)])
+
+    def _at_risk(self, first: Array | float, last: Array) -> Array:
+        "The time spent in each piece between these, times its crude rate, as (pieces, rows)."
         starts = np.array(self.starts)[:, None]
-        widths = np.diff(starts, axis=0, append=np.inf)
-        return np.clip(times - starts, 0, widths) * np.array(self.rates)[:, None]
+        ends = np.append(starts[1:], np.inf)[:, None]
+        spent = np.minimum(last, ends) - np.maximum(first, starts)
+        return np.maximum(spent, 0) * np.array(self.rates)[:, None]
 
     def _cumulative_hazard(self, times: Array, eta: Array, aux: Array) -> Array:
         times = np.atleast_1d(times)
-        baseline = np.exp(_log_levels(aux)) @ self._at_risk(np.where(times < 0, -np.inf, times))
+        baseline = np.exp(_log_levels(aux)) @ self._at_risk(-np.inf, np.where(times < 0, -np.inf, times))
         return np.exp(eta[0]) * baseline
 
     def _time_at(self, cumulative: Array, aux: Array) -> Array:
