@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Inclusion', 'weigh_variables', 'StandIns', 'find_stand_ins']
 
-# %% ../../../nbs/selection/appraise/04_inclusion.ipynb #a9635bbe
+# %% ../../../nbs/selection/appraise/04_inclusion.ipynb #439d4ab3
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ from ...averaging.surrogate.quadratic import Surrogate
 from ...averaging.surrogate.space import Space, StateTable
 from ...core.checks import Array
 from ...core.compiled import as_lists
-from ..fit.prior import SCALES, Beliefs
+from ..fit.prior import PRIOR, SCALES, TYPICAL, Beliefs
 from ..fit.quadratic import positive_inverse
 from ..fit.reference import Average
 from ..terms.catalogue import Catalogue
@@ -72,7 +72,7 @@ def _real_correction(average: Average, own: Sequence[tuple[int, int, slice]]) ->
         remainders.append(likelihood.loss(local) - promised)
     return float(np.nan_to_num(remainders[0] - remainders[1]))
 
-# %% ../../../nbs/selection/appraise/04_inclusion.ipynb #63c54f4d
+# %% ../../../nbs/selection/appraise/04_inclusion.ipynb #439cf700
 class Inclusion(NamedTuple):
     "The evidence that each of a catalogue's variables acts."
 
@@ -85,34 +85,36 @@ class Inclusion(NamedTuple):
 _CHAINS = 4
 _STATES = 200  # Saved from each
 _MOST_SAMPLED = 200  # Columns
+_ALWAYS_SAMPLED = 20  # The likeliest variables, if any has a rival
 _RIVAL = 0.25  # A posterior correlation
 
 
 def _rivalry(
-    average: Average, lines: Mapping[int, list[tuple[int, int, slice]]], names: Sequence[int]
-) -> tuple[Array, Array, Array, Array]:
-    "The quadratic in these variables' lines alone, in units of their scales; each one's width; and its log Bayes factor there."
+    average: Average, lines: Mapping[int, list[tuple[int, int, slice]]], names: Sequence[int], typical: float
+) -> tuple[Array, Array, Array]:
+    "The quadratic in these variables' lines alone, in units of their own scales, and each one's width."
     widths = np.array(
         [sum(columns.stop - columns.start for *_, columns in lines[name]) for name in names], int
     )
-    hessian, linear, log_bf = np.zeros((widths.sum(),) * 2), np.zeros(widths.sum()), np.zeros(len(names))
+    hessian, linear = np.zeros((widths.sum(),) * 2), np.zeros(widths.sum())
     members = defaultdict(list)
-    slot = 0
-    for position, name in enumerate(names):
-        for k, place, columns in lines[name]:
-            scale = average.parts[k].scales[place].argmax()
-            log_bf[position] += average.parts[k].cavities.log_bf[place, scale]
-            for column in range(columns.start, columns.stop):
-                members[k].append((slot, column, scale))
-                slot += 1
+    owned = (
+        (k, place, column)
+        for name in names
+        for k, place, columns in lines[name]
+        for column in range(columns.start, columns.stop)
+    )
+    for slot, (k, place, column) in enumerate(owned):
+        members[k].append((slot, place, column))
     for k, own in members.items():
-        slots, picked, scales = np.transpose(own)
+        slots, places, picked = np.transpose(own)
         solved = average.solutions[k].solved
         precision = positive_inverse(solved.inverse[np.ix_(picked, picked)])
-        ratios = average.likelihood.guess.unit * SCALES[scales] / solved.deviations[picked]
+        scales = np.maximum(SCALES[average.parts[k].scales[places].argmax(axis=1)] / 2, typical)
+        ratios = average.likelihood.guess.unit * scales / solved.deviations[picked]
         hessian[np.ix_(slots, slots)] = (precision - np.eye(len(slots))) * np.outer(ratios, ratios)
         linear[slots] = ratios * (precision @ (solved.coefs[picked] / solved.deviations[picked]))
-    return hessian, linear, widths, log_bf
+    return hessian, linear, widths
 
 
 def _closeness(hessian: Array, widths: Array) -> Array:
@@ -125,18 +127,27 @@ def _closeness(hessian: Array, widths: Array) -> Array:
     return closeness * (1 - np.eye(len(widths)))
 
 
-def _log_size_prior(beliefs: Beliefs, log_bf: Array, count: int) -> Array:
-    "Of one set of each size among `count` variables, given the others' log Bayes factors."
+def _space(beliefs: Beliefs, others: Array, widths: Array, typical: float) -> Space:
+    "The prior over the sets of some variables and their typical scale, given the `others`' log Bayes factors at each scale."
     rates = beliefs.rates[:, None]
-    log_rates = beliefs.log_rate_prior + np.logaddexp(
-        np.log1p(-rates), np.log(rates) + log_bf.clip(-_SURE, _SURE)
-    ).sum(axis=1)
-    sizes = np.arange(count + 1)
-    return special.logsumexp(
-        log_rates[:, None] + sizes * np.log(rates) + (count - sizes) * np.log1p(-rates), axis=0
+    joint = beliefs.log_rate_prior[:, None] + PRIOR.log_typical[0]
+    joint += np.logaddexp(np.log1p(-rates), np.log(rates) + others[:, None]).sum(axis=0)
+    sizes = np.arange(len(widths) + 1)
+    of_sizes = (
+        special.logsumexp(joint, axis=1)[:, None]
+        + sizes * np.log(rates)
+        + (len(widths) - sizes) * np.log1p(-rates)
+    )
+    return Space(
+        np.append(0, np.cumsum(widths)),
+        np.ones(len(widths), bool),
+        special.logsumexp(of_sizes - joint.max(), axis=0),
+        int(widths.sum()),
+        precisions=(typical / TYPICAL) ** 2,
+        log_scale_prior=special.log_softmax(special.logsumexp(joint, axis=0)),
     )
 
-# %% ../../../nbs/selection/appraise/04_inclusion.ipynb #34a0a713
+# %% ../../../nbs/selection/appraise/04_inclusion.ipynb #1f1ba912
 def weigh_variables(average: Average, seed: int) -> Inclusion:
     "The posterior over which variables act."
     beliefs = cast(Beliefs, average.beliefs)
@@ -152,27 +163,30 @@ def weigh_variables(average: Average, seed: int) -> Inclusion:
         doubtful = [name for name in ranked if beliefs.log_odds[name] < _SURE]
         for name in doubtful[: _MOST_CORRECTED // average.quadratics[0].rows.size]:
             correction[name] = _real_correction(average, lines[name])
-    log_bf = beliefs.log_bf + correction
     log_odds = beliefs.log_odds + correction
     holds = rng.random((_CHAINS * _STATES, len(log_odds))) < special.expit(log_odds)
     prior_log_odds = float(special.logit(special.softmax(beliefs.log_rate_prior) @ beliefs.rates))
 
     sizes = np.cumsum([sum(columns.stop - columns.start for *_, columns in lines[name]) for name in ranked])
     names = np.array(ranked, int)[sizes <= _MOST_SAMPLED]
+    scale = int(
+        special.logsumexp(
+            beliefs.log_rate_prior[:, None] + PRIOR.log_typical[0] + beliefs.evidence[0], axis=0
+        ).argmax()
+    )
+    has_rival = np.zeros(len(names), bool)
     if len(names) > 1:
-        hessian, _, widths, _ = _rivalry(average, lines, names.tolist())
-        names = names[_closeness(hessian, widths).max(axis=1) > _RIVAL]
-    if len(names) < 2:
+        hessian, _, widths = _rivalry(average, lines, names.tolist(), TYPICAL[scale])
+        has_rival = _closeness(hessian, widths).max(axis=1) > _RIVAL
+    if not has_rival.any():
         return Inclusion(log_odds, prior_log_odds, holds, 0.0)
 
-    hessian, linear, widths, at_scale = _rivalry(average, lines, names.tolist())
-    starts = np.append(0, np.cumsum(widths))
+    names = names[has_rival | (np.arange(len(names)) < _ALWAYS_SAMPLED)]
+    hessian, linear, widths = _rivalry(average, lines, names.tolist(), TYPICAL[scale])
+    is_other = ~average.is_sure & ~np.isin(np.arange(len(log_odds)), names) & beliefs.by_typical.any(axis=1)
+    space = _space(beliefs, (beliefs.by_typical + correction[:, None])[is_other], widths, TYPICAL[scale])
     bonuses = np.zeros(len(linear))
-    bonuses[starts[:-1]] = log_bf[names] - at_scale
-    is_other = ~average.is_sure & ~np.isin(np.arange(len(log_bf)), names)
-    space = Space(
-        starts, np.ones(len(names), bool), _log_size_prior(beliefs, log_bf[is_other], len(names)), len(linear)
-    )
+    bonuses[space.starts[:-1]] = (beliefs.beside_lines + correction)[names]
     nothing = np.empty((0, 0))
     surrogate = Surrogate(
         linear, hessian, nothing, np.empty((0, 0, 0)), nothing, np.empty(0), nothing, bonuses
@@ -185,7 +199,7 @@ def weigh_variables(average: Average, seed: int) -> Inclusion:
         log_odds[names] > 0,
         *(rng.random((_CHAINS - 1, len(names))) < special.expit(log_odds[names]).clip(0.1, 0.9)),
     ]
-    table = StateTable(np.array(first), np.zeros(_CHAINS, np.int64))
+    table = StateTable(np.array(first), np.full(_CHAINS, scale))
     table = run_chains(space, surrogate, moves, table, 1, 50 * len(names), rng, new_tally(_CHAINS, space))
     tally = new_tally(_CHAINS, space)
     spacing = max(len(names), int(10**5 / (len(linear) + 20) ** 1.5))

@@ -5,11 +5,11 @@
 # %% auto #0
 __all__ = ['serial_effect', 'group_codes_of', 'matched_sign', 'declared_effects', 'likeness', 'Suspects', 'suspected_effects']
 
-# %% ../../../nbs/selection/fit/03_dependence.ipynb #a48a0540
+# %% ../../../nbs/selection/fit/03_dependence.ipynb #4b27e1ee
 from collections.abc import Hashable
 from dataclasses import replace
 from itertools import product
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import pandas as pd
@@ -36,7 +36,7 @@ def group_codes_of(values: Values) -> Array:
     codes = pd.factorize(numbers, sort=True)[0]
     return np.where(codes < 0, codes.max() + np.cumsum(codes < 0), codes)
 
-# %% ../../../nbs/selection/fit/03_dependence.ipynb #0f149291
+# %% ../../../nbs/selection/fit/03_dependence.ipynb #23fc4a5d
 def matched_sign(study: Study) -> int:
     "1 if every declared group has exactly one case, -1 if each has exactly one control, and otherwise 0."
     if not study.groups or len(study.outcome.classes or ()) != 2:
@@ -60,8 +60,13 @@ def declared_effects(study: Study) -> list[SharedEffect]:
     ]
     if matched_sign(study):
         return [replace(effects[0], kind="matched")]
+    if (
+        study.outcome.entry is not None
+    ):  # One person's intervals, with one event at most, are independent evidence
+        ended = cast(Array, study.outcome.event) > 0
+        effects = [effect for effect in effects if np.bincount(effect.codes, ended).max() > 1]
     if study.time is not None:
-        groups = effects[0].codes if effects else None
+        groups = group_codes_of(study.values[study.groups[0].name]) if study.groups else None
         effects.append(serial_effect(study.time.name, study.values[study.time.name].numbers, groups, True))
     return effects
 

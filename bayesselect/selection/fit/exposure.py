@@ -23,7 +23,7 @@ from ..read.outcome import Outcome
 from ..read.variables import Factor
 from ..terms.catalogue import Catalogue
 
-# %% ../../../nbs/selection/fit/09_exposure.ipynb #842fee28
+# %% ../../../nbs/selection/fit/09_exposure.ipynb #4400297e
 class Adjustment(NamedTuple):
     "What a kept variable's effect is adjusted for."
 
@@ -59,7 +59,16 @@ def adjustment_for(name: Hashable, catalogue: Catalogue) -> Adjustment:
         start_average(screen, make_likelihood(outcome, family, "precision"), [], codes[:0], none), False, 0.1
     )
 
-    held = codes[np.unique(np.concatenate([part.codes[part.probability > 0.5] for part in average.parts]))]
+    held = codes[
+        np.unique(
+            np.concatenate(
+                [
+                    part.codes[(part.probability > 0.5) & (part.cavities.log_bf.max(axis=1) > 1)]
+                    for part in average.parts
+                ]
+            )
+        )
+    ]
     variables = tuple(dict.fromkeys(catalogue.block(code).variables[0] for code in held))
     if not has_levels:
         unexplained = float(np.var(outcome.y - average.eta[0]) / np.var(outcome.y))

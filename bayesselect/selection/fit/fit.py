@@ -144,7 +144,7 @@ def _contenders(model: StudyModel, parts: Sequence[Candidates], most: int) -> li
     ]
     return sorted(names, key=lambda name: -explained[name])[:most]
 
-# %% ../../../nbs/selection/fit/16_fit.ipynb #97cc7d4b
+# %% ../../../nbs/selection/fit/16_fit.ipynb #8fe3828f
 def _reported_family(model: StudyModel) -> Family:
     family = model.family if model.sign else reported(model.average.likelihood.family, np.empty(0))[0]
     if not isinstance(family, Cox):
@@ -243,7 +243,10 @@ def _submodel(
             continue
         by_row = np.array([own[levels][effect.codes] for own in projected.levels])
         if (
-            effect.kind == "serial" and effect.is_declared and study.groups
+            effect.kind == "serial"
+            and effect.is_declared
+            and effects[0].kind == "levels"
+            and effects[0].is_declared
         ):  # Only a group's mean of it is kept
             effect = effects[0]
         catalogue, block = with_lookup(catalogue, effect, variables[effect.name], by_row)

@@ -37,7 +37,7 @@ from ..terms.catalogue import make_catalogue
 from ..terms.equation import Block
 from ..terms.gaps import spaced_rows
 
-# %% ../../../nbs/selection/fit/15_model.ipynb #16be22f6
+# %% ../../../nbs/selection/fit/15_model.ipynb #77daab19
 class StudyModel(NamedTuple):
     "The reference of a study, with the choices behind it."
 
@@ -51,9 +51,9 @@ class StudyModel(NamedTuple):
     change: Change | None
 
     def likely_blocks(self) -> list[Block]:
-        "The terms that are more probably in than not."
+        "The terms that are probably in, on evidence of their own."
         average = self.average
-        codes = np.concatenate([part.codes[part.probability > 0.5] for part in average.parts])
+        codes = np.concatenate([part.codes[part.is_likely] for part in average.parts])
         return [average.catalogue.block(code) for code in np.unique(codes).tolist()]
 
     @property
@@ -131,10 +131,13 @@ def _with_evidence(average: Average, study: Study) -> Average:
             extra[average.catalogue.names[effect.name]] = max(log_bf, 0)
     return replace(average, extra=extra)
 
-# %% ../../../nbs/selection/fit/15_model.ipynb #36328da8
+# %% ../../../nbs/selection/fit/15_model.ipynb #a2745ca0
 def fit_model(study: Study, linear: bool) -> StudyModel:
     "The reference."
-    catalogue = make_catalogue(study, linear)
+    sign = matched_sign(study)
+    # A group's mean says nothing in a matched set, and with start-stop rows it would look into the future.
+    has_means = study.groups and not sign and study.outcome.entry is None
+    catalogue = make_catalogue(study, linear, study.groups[0] if has_means else None)
     screen = Screen.of(catalogue)
     adjustments = {name: adjustment_for(name, catalogue) for name in study.kept}
     kept_lines = np.flatnonzero(
@@ -144,7 +147,6 @@ def fit_model(study: Study, linear: bool) -> StudyModel:
     family, average, tried = _family(study, screen, held)
 
     outcome = study.outcome
-    sign = matched_sign(study)
     suspects = Suspects([], []) if sign else suspected_effects(study, catalogue)
     effects = [*declared_effects(study), *suspects.sure]
     if sign:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Part', 'Average', 'start_average', 'with_effects', 'advance', 'settle']
 
-# %% ../../../nbs/selection/fit/07_reference.ipynb #9bc16aed
+# %% ../../../nbs/selection/fit/07_reference.ipynb #8b83c162
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -24,6 +24,7 @@ from bayesselect.selection.fit.prior import (
     Cavities,
     Terms,
     cavities_of,
+    choice_freedom,
     joined,
     matching_variances,
     rough_cavities,
@@ -44,7 +45,7 @@ from .shared import Absorbed, SharedEffect, SharedEffects, learn_shared
 from ..terms.catalogue import MOST_COLUMNS, Catalogue
 from ..terms.equation import Block, block_slices
 
-# %% ../../../nbs/selection/fit/07_reference.ipynb #e0a03783
+# %% ../../../nbs/selection/fit/07_reference.ipynb #2c0b7b15
 class Part(NamedTuple):
     "The terms of one linear predictor."
 
@@ -55,6 +56,11 @@ class Part(NamedTuple):
     paces: Array  # The share of the way to its matching variance that each term last went, with its sign
     probability: Array = np.empty(0)
     scales: Array = np.empty(0)  # (terms, scales): the posterior of each, if the term is in
+
+    @property
+    def is_likely(self) -> Array:
+        "Whether each term is probably in, and not only because many small terms are."
+        return (self.probability > 0.5) & (self.cavities.log_bf.max(axis=1, initial=0) > 3)
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +84,7 @@ class Average:
     deviation: Array | None = None  # Of each row's linear predictors, which the loss is averaged over
     freedom: float = 0.0  # Of the first predictor
     movement: float = np.inf  # The size of the latest step
+    floors: Array | None = None  # (predictors, single terms): the least variance of each
 
     def blocks(self, predictor: int) -> list[Block]:
         return [self.catalogue.block(code) for code in self.parts[predictor].codes.tolist()]
@@ -94,7 +101,7 @@ class Average:
     def scores(self) -> Array:
         return np.array([working.score for working in self.workings])
 
-# %% ../../../nbs/selection/fit/07_reference.ipynb #648d9f66
+# %% ../../../nbs/selection/fit/07_reference.ipynb #cfbc674e
 _OUTSIDE = 3.0
 _CLOSING = 3.0  # Each round asks so much more of a new term
 _MOST_WORKING = 700  # Columns, for one linear predictor
@@ -123,9 +130,15 @@ def _core(catalogue: Catalogue, predictors: int) -> Array:
     return np.flatnonzero(is_core)
 
 
+def _in_units(average: Average) -> list[Working]:
+    "The working likelihoods, for coefficients in the outcome's unit."
+    unit = average.likelihood.guess.unit
+    return [each._replace(score=each.score * unit, weight=each.weight * unit**2) for each in average.workings]
+
+
 _NO_TERMS = Cavities(np.empty((0, len(SCALES))), np.empty(0), np.empty(0))
 
-# %% ../../../nbs/selection/fit/07_reference.ipynb #0ca5d8e1
+# %% ../../../nbs/selection/fit/07_reference.ipynb #acb38f58
 def start_average(
     screen: Screen, likelihood: RowLikelihood, effects: Sequence[SharedEffect], held: Array, is_sure: Array
 ) -> Average:
@@ -147,9 +160,17 @@ def start_average(
     eta = guess.intercepts[:, None].repeat(catalogue.rows, axis=1)
     shared = SharedEffects(tuple(effects), guess.unit)
     zeros = np.zeros(len(is_sure))
-    return Average(
+    average = Average(
         catalogue, screen, likelihood, shared, held, is_sure, zeros, (part,) * len(eta), eta, guess.aux, zeros
     )
+    surplus = 1 - catalogue.rows / len(is_sure)
+    if surplus <= 0:
+        return average
+    alone = joined(screen.singles(working) for working in _in_units(average))
+    terms = Terms(*catalogue.describe(np.tile(np.arange(len(catalogue.layout.blocks)), len(eta))))
+    beliefs = weigh_terms(alone, terms, is_sure, zeros, catalogue.rows, {})
+    variances = matching_variances(alone, beliefs.probability, beliefs.scales) * (terms.kinds == 0)
+    return replace(average, floors=PRIOR.hedge * surplus * variances.reshape(len(eta), -1))
 
 
 def with_effects(average: Average, effects: Sequence[SharedEffect]) -> Average:
@@ -159,7 +180,7 @@ def with_effects(average: Average, effects: Sequence[SharedEffect]) -> Average:
     shared = replace(average.shared, effects=(*average.shared.effects, *effects))
     return replace(average, parts=parts, shared=shared, movement=np.inf)
 
-# %% ../../../nbs/selection/fit/07_reference.ipynb #d1b2f877
+# %% ../../../nbs/selection/fit/07_reference.ipynb #798cbffe
 class _Outside(NamedTuple):
     "The screened terms of one predictor."
 
@@ -185,7 +206,11 @@ def _weighed(
     variances = matching_variances(cavities, beliefs.probability, beliefs.scales)
     variances[np.isin(np.concatenate(codes), average.held)] = PRIOR.held_scale**2
     weighed = []
-    for own, part, place in zip(codes, parts, block_slices(codes)):
+    for k, (own, part, place) in enumerate(zip(codes, parts, block_slices(codes))):
+        if average.floors is not None:
+            variances[place] = np.maximum(
+                variances[place], np.append(average.floors[k], 0).take(own, mode="clip")
+            )
         paces = np.pad(part.paces, (0, len(own) - len(part.codes)))
         weighed.append(
             Part(
@@ -225,10 +250,7 @@ def _damped(old: Part, new: Part) -> Part:
 
 def _screened(average: Average, pairs: bool) -> list[_Outside]:
     screen = average.screen
-    unit = average.likelihood.guess.unit
-    workings = [
-        each._replace(score=each.score * unit, weight=each.weight * unit**2) for each in average.workings
-    ]
+    workings = _in_units(average)
     singles = np.arange(len(average.catalogue.layout.blocks))
     found = screen.pairs(workings, average.log_odds) if pairs else [(singles[:0], _NO_TERMS)] * len(workings)
     outside = []
@@ -278,7 +300,7 @@ def _admitted(average: Average, pairs: bool, done: int) -> tuple[list[Part], lis
         left.append(_Outside(part.codes[rest], cavities._replace(log_bf=cavities.log_bf.clip(max=_OUTSIDE))))
     return parts, left
 
-# %% ../../../nbs/selection/fit/07_reference.ipynb #d8c548ff
+# %% ../../../nbs/selection/fit/07_reference.ipynb #40a4f1d7
 _FEW_PARAMETERS = 0.01  # For each row
 _MOST_DEVIATION = 5.0
 _LEADING_COLUMNS = 48  # That are integrated out when the shared effects are learned
@@ -338,7 +360,7 @@ def _deviation(
         )
     return None
 
-# %% ../../../nbs/selection/fit/07_reference.ipynb #632aeee1
+# %% ../../../nbs/selection/fit/07_reference.ipynb #eb064c79
 _MATCHINGS = 3
 
 
@@ -382,6 +404,8 @@ def advance(average: Average, pairs: bool, done: int) -> Average:
     )
     deviation = _deviation(average, absorbed, quadratics, solved)
     freedom = 1 + solved[0].freedom + shared_freedom[0]
+    chosen = choice_freedom(parts[0].cavities, parts[0].probability, parts[0].scales)
+    freedom += min(chosen, solved[0].freedom, (average.likelihood.weights.sum() - freedom) / 2)
     return replace(
         average,
         parts=parts,

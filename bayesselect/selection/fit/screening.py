@@ -26,7 +26,7 @@ _MOST_OPERATIONS = 10**9  # Rows times pairs of functions
 _DEPTHS = (10, 24)  # How many grids are screened for textures, and for surfaces
 _MOST_PAIRED = 32  # Levels of a factor
 
-# %% ../../../nbs/selection/fit/06_screening.ipynb #3a45b719
+# %% ../../../nbs/selection/fit/06_screening.ipynb #578eec09
 @dataclass(frozen=True, eq=False)
 class Screen:
     "Every function of a catalogue, in some of its rows."
@@ -46,6 +46,8 @@ class Screen:
 
     def singles(self, working: Working) -> Cavities:
         "The terms of single variables, in their order."
+        if not self.catalogue.layout.blocks:
+            return rough_cavities(*np.empty((3, 0)))
         functions, weights, starts = self._single_columns
         squares = (self.functions @ working.score[self.rows])[functions] ** 2 * weights
         information = (self._squares @ working.weight[self.rows])[functions] * weights

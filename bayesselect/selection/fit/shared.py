@@ -19,7 +19,7 @@ from scipy.sparse.linalg import SuperLU, splu
 from ...core.checks import Array
 from ..terms.equation import Block
 
-# %% ../../../nbs/selection/fit/02_shared.ipynb #e96d8799
+# %% ../../../nbs/selection/fit/02_shared.ipynb #d8a4d3c9
 @dataclass(frozen=True, eq=False)
 class SharedEffect:
     "One effect for each level of something."
@@ -39,7 +39,16 @@ class SharedEffect:
     @property
     def start(self) -> list[float]:
         "The log variance, in the outcome's unit, and for serial errors the logit of the correlation."
-        return {"serial": [-2.0, 1.0], "matched": [_FREE]}.get(self.kind, [-2.0])
+        return {"serial": [-2.0, 2.0], "matched": [_FREE]}.get(self.kind, [-2.0])
+
+    @property
+    def limits(self) -> list[tuple[float, float]]:
+        "The range of each of those."
+        return (
+            [(_FREE, _FREE)]
+            if self.kind == "matched"
+            else [(-_FREE * 1.5, _FREE / 3), (-_FREE / 3, _FREE)][: len(self.start)]
+        )
 
     def prior(self, parameters: Array) -> tuple[Array, Array, float]:
         "The precision's diagonal, the entries beside it, and its log determinant."
@@ -52,7 +61,7 @@ class SharedEffect:
         return precision * diagonal, -precision * links, np.log(own).sum() - self.size * parameters[0]
 
 
-_FREE = 4.0  # The largest log variance
+_FREE = 12.0  # A log variance that hardly shrinks
 
 # %% ../../../nbs/selection/fit/02_shared.ipynb #65bb8f6a
 class Absorbed(NamedTuple):
@@ -143,7 +152,7 @@ class SharedEffects:
             for each, levels in zip(self.effects, self.levels)
         ]
 
-# %% ../../../nbs/selection/fit/02_shared.ipynb #7425bf24
+# %% ../../../nbs/selection/fit/02_shared.ipynb #73a30efc
 def learn_shared(
     shared: SharedEffects,
     parameters: Array,  # Where to start
@@ -176,23 +185,25 @@ def learn_shared(
             - point[rising].sum()
         )
 
-    bounds = []
-    for each in shared.effects:
-        bounds += (
-            [(_FREE, _FREE)]
-            if each.kind == "matched"
-            else [(-5 * _FREE, _FREE), (-_FREE, 2 * _FREE)][: len(each.start)]
-        )
-    bounds.append((-_FREE, _FREE) if noise_rows else (0, 0))
-    start = np.append(parameters, 0)
-    if all(low == high for low, high in bounds):
-        return parameters, 1.0
-    level = deviance(start)
-    best = optimize.minimize(
-        lambda point: deviance(point) - level,
-        start,
-        method="L-BFGS-B",
-        bounds=bounds,
-        options={"eps": 1e-4, "gtol": 0.3, "ftol": 1e-3},
-    ).x
-    return best[:-1], float(np.exp(best[-1]))
+    limits = [limit for each in shared.effects for limit in each.limits]
+    low, high = np.transpose([*limits, (-np.inf, np.inf) if noise_rows else (0, 0)])
+    point = np.append(parameters, 0)
+    for _ in range(_MOST_LEAPS * int((low < high).any())):
+        # The evidence is flat where a variance is nearly zero, so one long leap could strand the search there.
+        near = np.clip([point - _LEAP, point + _LEAP], low, high)
+        level = deviance(point)
+        point = optimize.minimize(
+            lambda point, level=level: deviance(point) - level,
+            point,
+            method="L-BFGS-B",
+            bounds=near.T,
+            options=_TOLERANCES,
+        ).x
+        if not ((point == near) & (near != [low, high])).any():
+            break
+    return point[:-1], float(np.exp(point[-1]))
+
+
+_LEAP = 1.5
+_MOST_LEAPS = 4
+_TOLERANCES = {"eps": 1e-4, "gtol": 0.3, "ftol": 1e-2}

@@ -194,9 +194,13 @@ def _with_group_means(catalogue: Catalogue, group: Factor, values: Values) -> Ca
     grid = Grid(group, np.vstack(tables))
     return catalogue.extended(Basis(grid, (), np.empty(0, int)), grid.locate(values), blocks)
 
-# %% ../../../nbs/selection/terms/05_catalogue.ipynb #c0400e2a
-def make_catalogue(study: Study, linear: bool) -> Catalogue:
-    "The terms of a study. If `linear`, there are only lines, levels and special values."
+# %% ../../../nbs/selection/terms/05_catalogue.ipynb #0d2d54c0
+def make_catalogue(
+    study: Study,
+    linear: bool,  # Offer only lines, levels and special values
+    group: Factor | None = None,  # Offer the lines' means in these groups
+) -> Catalogue:
+    "The terms of a study."
     variables = dict(study.variables)
     values = dict(study.values)
     levels = {}
@@ -227,8 +231,4 @@ def make_catalogue(study: Study, linear: bool) -> Catalogue:
     blocks = tuple(block for grid, basis in enumerate(bases) for block in _single_blocks(grid, basis))
     layout = Layout(tuple(basis.grid for basis in bases), fillers, blocks)
     catalogue = Catalogue(tuple(bases), layout, tuple(layout.locate(values)), values, len(study))
-    return (
-        _with_group_means(catalogue, study.groups[0], values[study.groups[0].name])
-        if study.groups
-        else catalogue
-    )
+    return catalogue if group is None else _with_group_means(catalogue, group, values[group.name])
