@@ -184,7 +184,7 @@ def test_periods_and_competing_events_are_saved(tmp_path):
     data = data.assign(y=ends.min(axis=1), status=ends.argmin(axis=1))
     report = select(data, "y", event="status", cause=1, progressbar=False)
     loaded = load(report.save(tmp_path / "report.nc"))
-    assert repr(loaded) == repr(report) and "differs between two periods" in repr(loaded)
+    assert repr(loaded) == repr(report) and "higher until the time 1 and lower after" in repr(loaded)
     assert "competing events" in loaded.methods
     assert (loaded.predict(data, time=[1, 5]) == report.predict(data, time=[1, 5])).all()
     assert (loaded.predict_interval(data[:9], time=5) == report.predict_interval(data[:9], time=5)).all()

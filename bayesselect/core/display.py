@@ -27,7 +27,7 @@ def literal(text: object, backend: str = "matplotlib") -> str:
     # Bokeh has no escape, but a zero-width space breaks up its delimiters.
     return str(text).replace("$$", "$\u200b$").replace("\\[", "\\\u200b[").replace("\\(", "\\\u200b(")
 
-# %% ../../nbs/core/04_display.ipynb #5f9d92e2
+# %% ../../nbs/core/04_display.ipynb #4a77bbc5
 _TEMPLATE = """
 {% macro blocks(parts, most_rows=none) %}
 {% for part in parts %}
@@ -69,7 +69,7 @@ h1 { font-size: 1.6rem; }
 h2 { font-size: 1.2rem; margin-top: 2rem; }
 .answer { background: #f3f6fa; border-left: 4px solid #1f4e79; padding: 0.1rem 1rem; }
 .alert { background: #fdf0ee; border-left: 4px solid #b3261e; padding: 0.7rem 1rem; font-weight: 600; }
-.gallery { display: flex; flex-wrap: wrap; align-items: flex-start; gap: 0.3rem; margin: 1rem 0; }
+.gallery { display: flex; flex-wrap: wrap; align-items: flex-start; gap: 1rem 0.3rem; margin: 1rem 0; }
 img { max-width: 100%; }
 table { border-collapse: collapse; font-size: 0.9rem; }
 th, td { padding: 0.2rem 0.7rem; text-align: right; border-bottom: 1px solid #ddd; }

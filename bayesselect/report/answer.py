@@ -16,7 +16,7 @@ from .findings import STABLE_SHARE, in_words
 from .record import Record
 from ..selection.appraise.profiles import Profile
 
-# %% ../../nbs/report/05_answer.ipynb #ffce3e73
+# %% ../../nbs/report/05_answer.ipynb #1e2a2628
 _MOST_NAMED = 10  # Of the variables whose direction is given in words
 _MOST_PAIRS = 3
 _VERBS = {
@@ -70,6 +70,23 @@ def _trends(profile: Profile) -> Iterator[tuple[str, str]]:
         yield profile.trend, str(name)
 
 
+def _by_period(record: Record, profile: Profile) -> str:
+    effects = record.appraisal.effects.table(0.9)
+    name = profile.variable
+    label = f"{name}[{profile.levels[1]}]" if len(profile.levels) == 2 else name
+    clauses = []
+    for period in profile.series:
+        own = effects[effects.index.isin([f"{name}: {period}", f"{label}: {period}"])]
+        for lower, upper in zip(own.lower, own.upper):
+            word = "higher" if lower > 1 else "lower" if upper < 1 else "not clearly different"
+            clauses.append(f"{word} {period.replace(' ', ' the time ')}")
+    opening = f"The effect of {name} differs between two periods"
+    if not clauses:
+        return f"{opening}, {in_words(profile.series)}."
+    where = f"where it is {profile.levels[1]}" if profile.levels else "with more of it"
+    return f"{opening}: {where}, the hazard is {in_words(clauses)}."
+
+
 def _directions(record: Record) -> Iterator[str]:
     profiles = record.appraisal.profiles
     named = [each for each in profiles if each.by is None and each.variable in record.selected[:_MOST_NAMED]]
@@ -85,13 +102,12 @@ def _directions(record: Record) -> Iterator[str]:
         joined = ", and ".join(filter(None, [", ".join(clauses[:-1]), clauses[-1]]))
         yield f"Other things equal, {_outcome(record)} {joined}."
     changing = [each for each in named if record.predictor.family.takes_censoring and len(each.series) > 1]
-    if changing:
-        names = in_words(dict.fromkeys(each.variable for each in changing))
-        yield f"The effect of {names} differs between two periods: {in_words(changing[0].series)}."
+    yield from (_by_period(record, each) for each in changing if not each.aspect)
     if pairs:
         joint = [" and ".join(pair) for pair in dict.fromkeys(pairs)]
         rest = f"; and {len(joint) - _MOST_PAIRS} more" if len(joint) > _MOST_PAIRS else ""
-        yield f"These act together, so that the effect of one depends on the other: {'; '.join(joint[:_MOST_PAIRS])}{rest}."
+        listed = "; ".join(joint[:_MOST_PAIRS])
+        yield f"These act together, so that the effect of one depends on the other: {listed}{rest}."
     if alone := [name for name in objects["unclear"] if not any(name in pair for pair in pairs)]:
         yield f"The direction is unclear for {in_words(alone)}."
 
@@ -105,7 +121,7 @@ def _adjusted(record: Record) -> Iterator[str]:
     if record.adjusted_for:
         yield "This shows no cause: something that is not in the table may be behind it."
 
-# %% ../../nbs/report/05_answer.ipynb #0cc7be77
+# %% ../../nbs/report/05_answer.ipynb #963b4337
 _MEASURES = {
     "r2": (
         "an R²",
@@ -113,7 +129,7 @@ _MEASURES = {
     ),
     "auc": (
         "an AUC",
-        "AUC is how often two rows of different classes are put in the right order: 0.5 is guessing, and 1 is perfect.",
+        "AUC is how often rows of different classes are ranked correctly: 0.5 is guessing, and 1 is perfect.",
     ),
     "concordance": (
         "a concordance",
@@ -142,7 +158,10 @@ def _how_well(record: Record) -> Iterator[str]:
         beside = "" if is_all else f", against {reference:z.{places}f} for all the variables"
         yield f"{where} {subject} {name} of {selected:z.{places}f}{error}{beside}."
     else:
-        yield f"{where}, all the variables together have {name} of {reference:z.2f}."
+        verdict = (
+            ", which is no better than a constant" if reference <= (0 if measure == "r2" else 0.5) else ""
+        )
+        yield f"{where}, all the variables together have {name} of {reference:z.2f}{verdict}."
     yield meaning
     if known := [each for each in predictor.group_like if each in record.selected]:
         yield (
@@ -153,7 +172,7 @@ def _how_well(record: Record) -> Iterator[str]:
         unit = "group" if predictor.roles.groups else "period"
         yield f"The saved file left out each {unit}'s own effect, so this report takes every {unit} as new."
 
-# %% ../../nbs/report/05_answer.ipynb #2b9a3719
+# %% ../../nbs/report/05_answer.ipynb #7d8c0b15
 _MIGRATED = (
     "This report comes from an earlier version, which ran fewer checks and estimated the performance without "
     "refitting, so that it may be too high or too low. Run select again for both."
@@ -177,7 +196,7 @@ def _trust(record: Record) -> Iterator[str]:
         yield _MIGRATED
     elif not failed:
         opening = "The other checks passed" if cautions else "The checks found nothing amiss"
-        yield f"{opening}. They covered {in_words(passed, len(passed))}."
+        yield f"{opening}. What was tested: {in_words(passed, len(passed))}."
 
 # %% ../../nbs/report/05_answer.ipynb #7678ab39
 def alert(record: Record) -> str:

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.axis import Axis
 
-# %% ../../nbs/report/08_effect_plots.ipynb #9712cc8a
+# %% ../../nbs/report/08_effect_plots.ipynb #eb42d2b9
 _MOST_VARIABLES = 18
 _MOST_LEVELS = 24  # The highest and the lowest are drawn
 _INCHES_PER_LEVEL = 0.16
@@ -107,7 +107,10 @@ def _draw_profile(profile: Profile, scale: str, target: str, limits: tuple[float
 
 
 def _limits(profiles: Sequence[Profile]) -> tuple[float, float]:
-    values = np.concatenate([profile.bands.ravel() for profile in profiles])
+    "Of the bands, unless one is so wide that it would flatten all the rest."
+    bands = np.concatenate([profile.bands.reshape(-1, 3) for profile in profiles])
+    reach = np.ptp(bands[:, 0]) / 4 + 2 * np.median(bands[:, 2] - bands[:, 1]) or np.inf
+    values = bands.clip(bands[:, 0].min() - reach, bands[:, 0].max() + reach)
     margin = 0.05 * np.ptp(values) or 1.0
     return float(values.min() - margin), float(values.max() + margin)
 

@@ -18,7 +18,7 @@ from ..selection.fit.fit import Fit, Options
 from ..selection.fit.shared import SharedEffect
 from ..selection.read.qualifiers import COMPETING, EVENT
 
-# %% ../../nbs/report/04_methods.ipynb #45ce8eff
+# %% ../../nbs/report/04_methods.ipynb #043908f5
 def _on_data(found: Fit, total: int) -> Iterator[str]:
     study = found.study
     roles = study.roles
@@ -54,7 +54,7 @@ def _on_shared(effect: SharedEffect) -> Diagnostic:
         sentence = f"The errors were serially correlated along {name}, as a first-order autoregression."
         return Diagnostic("serial_errors", Severity.INFO, sentence)
     if effect.kind == "matched":
-        sentence = f"Each of the {effect.size:,} matched sets of {name} had a free intercept, which gives the conditional likelihood."
+        sentence = f"The likelihood was conditional on the {effect.size:,} matched sets of {name}."
         return Diagnostic("matched_sets", Severity.INFO, sentence)
     what = "intercept" if effect.line is None else f"slope of {effect.line.variables[0]}"
     sentence = f"There was a random {what} for each of the {effect.size:,} values of {name}."
@@ -102,11 +102,11 @@ def adjustments(found: Fit) -> dict[Hashable, tuple[Hashable, ...]]:
         for name, own in found.model.adjustments.items()
     }
 
-# %% ../../nbs/report/04_methods.ipynb #5251ec72
+# %% ../../nbs/report/04_methods.ipynb #71ebf510
 _APPROXIMATIONS = (
     "The posterior was approximated by a normal distribution, the terms' prior scales were learned by expectation "
     "propagation (Minka 2001), and the probabilities of rival variables, where there were any, were sampled by four "
-    "Markov chains."
+    "Markov chains. The projection is described at doi:10.1214/20-EJS1711."
 )
 
 

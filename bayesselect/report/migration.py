@@ -36,9 +36,10 @@ from ..selection.terms.equation import Block, Equation, Layout
 from ..selection.terms.gaps import Filler, Indicator
 from ..selection.terms.grids import PERIODS, Grid
 
-# %% ../../nbs/report/11_migration.ipynb #1911dfda
+# %% ../../nbs/report/11_migration.ipynb #fe6a996b
 type _Old = SimpleNamespace  # An object of format 1, with its fields and the name of its class
 
+_UNCHANGED: dict[str, type] = {"StandIns": StandIns, "FitCheck": FitCheck, "Profile": Profile}
 _ABOUT_ROWS = {
     "stray_outcome": "Left out some rows, whose outcome is far from all the rest.",
     "stray_value": "Some values of a variable are far from all the rest, and are taken as missing.",
@@ -72,8 +73,9 @@ def _decode(value: Any, arrays: list[Array]) -> Any:
             return pd.Timestamp(text).date()
         case dict():
             ((kind, fields),) = value.items()
-            return SimpleNamespace(
-                stored_as=kind, **{name: _decode(each, arrays) for name, each in fields.items()}
+            parts = {name: _decode(each, arrays) for name, each in fields.items()}
+            return (
+                _UNCHANGED[kind](**parts) if kind in _UNCHANGED else SimpleNamespace(stored_as=kind, **parts)
             )
     return value
 
@@ -200,7 +202,7 @@ def _equation(old: _Old) -> Equation:
         layout, coefs, Draws(old.draws.coefs, old.draws.aux), tuple(variances), old.shared_deviation
     )
 
-# %% ../../nbs/report/11_migration.ipynb #854cb40c
+# %% ../../nbs/report/11_migration.ipynb #c1defe7f
 def _predictor(old: _Old, target: Hashable, fit_checks: tuple[FitCheck, ...]) -> Predictor:
     stored = old.family
     family = ALL_FAMILIES[stored.stored_as](stored.link_name)
@@ -221,10 +223,9 @@ def _predictor(old: _Old, target: Hashable, fit_checks: tuple[FitCheck, ...]) ->
 
 
 def _appraisal(record: _Old, old: _Old) -> Appraisal:
-    fit_checks = tuple(FitCheck(each.kind, each.points, each.tolerance) for each in old.checks)
     failures = [note for note in record.diagnostics if note.severity >= Severity.UNRELIABLE]
     checks = [Check("a sound result", "A diagnostic of the earlier version", note) for note in failures]
-    for check in checks_of_fit(fit_checks):
+    for check in checks_of_fit(old.checks):
         checks.append(
             Check(check.assumption, "The rows agree with approximately held-out predictions", check.fault)
         )
@@ -232,42 +233,27 @@ def _appraisal(record: _Old, old: _Old) -> Appraisal:
     deviations = np.array([row.std() for row in effects.quantiles])
     return Appraisal(
         table=record.table,
-        stand_ins=tuple(
-            StandIns(each.members, each.probability, each.correlation) for each in record.stand_ins
-        ),
+        stand_ins=record.stand_ins,
         curve=record.path.elpd_diff,
         performance=old.performance,
         horizon=None,
-        fit_checks=fit_checks,
+        fit_checks=old.checks,
         checks=tuple(checks),
         effects=Effects(
             effects.labels, effects.variables, effects.scales, effects.means, deviations, effects.quantiles
         ),
-        profiles=tuple(
-            Profile(
-                each.variable,
-                each.by,
-                each.places,
-                each.levels,
-                each.is_date,
-                each.series,
-                each.bands,
-                each.trend,
-            )
-            for each in old.profiles
-        ),
+        profiles=old.profiles,
         folds=0,
     )
 
-# %% ../../nbs/report/11_migration.ipynb #156924c8
+# %% ../../nbs/report/11_migration.ipynb #32d85475
 def migrate(contents: list, arrays: list[Array]) -> Record:
     "The record of a file of format 1."
     record, old = _decode(contents, arrays)
-    appraisal = _appraisal(record, old)
     return Record(
         rows=record.rows,
-        predictor=_predictor(record.predictor, record.target, appraisal.fit_checks),
-        appraisal=appraisal,
+        predictor=_predictor(record.predictor, record.target, old.checks),
+        appraisal=_appraisal(record, old),
         columns=pd.DataFrame(columns=["role", "read_as", "gaps", "special_values"]).rename_axis("column"),
         adjusted_for={},
         changes=record.changes,

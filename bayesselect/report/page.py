@@ -69,7 +69,7 @@ def _unit(profile: Profile) -> float:
         return 1.0
     return 10.0 ** np.floor(np.log10(span / 2))
 
-# %% ../../nbs/report/10_page.ipynb #6f51ac79
+# %% ../../nbs/report/10_page.ipynb #0c08c3a7
 def _effects_text(record: Record) -> pd.DataFrame:
     effects = record.appraisal.effects
     scale = effects.scales[0].partition(",")[0]
@@ -96,6 +96,8 @@ def _effects_text(record: Record) -> pd.DataFrame:
         if name not in unnamed:
             error = min(upper - lower, max(abs(estimate), abs(lower)))
             middle, low, high = _rounded([estimate, lower, upper], error)
+            if scale != DIFFERENCE and upper > 10 * lower:  # No one decimal place suits all three
+                middle, low, high = (f"{float(f'{each:.2g}'):,g}" for each in (estimate, lower, upper))
             marks = "".join(mark for phrase, mark in _MARKS.items() if phrase in words)
             rows[str(label) if step == 1 else f"{label}, per {step:,g}"] = (middle, f"{low} to {high}", marks)
     return pd.DataFrame(list(rows.values()), list(rows), [scale, "90% interval", ""])
@@ -155,9 +157,16 @@ def checks_table(record: Record) -> pd.DataFrame:
     ]
     return pd.DataFrame(rows, columns=["assumption", "test", "verdict", "found"])
 
-# %% ../../nbs/report/10_page.ipynb #2353f949
+# %% ../../nbs/report/10_page.ipynb #90f006ae
 _MOST_UNFOLDED = 25  # Rows
-_MOST_POINTS = 1000
+_MOST_LISTED = 6000
+_MEANINGS = {
+    "rmse": "RMSE is the size of a typical error.",
+    "brier": "The Brier score is the mean squared error of the probabilities, so lower is better.",
+    "calibration_slope": "Predictions are too extreme if the calibration slope is below 1.",
+}
+_ON_FIT = "Points are what was seen, with two standard errors. Lines are what the model expected."
+_ON_DECISIONS = " In the decision curve, the model is worth using where its line lies above the other two."
 
 
 def _folded(title: str, table: pd.DataFrame) -> Part:
@@ -174,17 +183,25 @@ def _performance_parts(record: Record) -> list[Part]:
             f" Measures of risk, and the decision curve, are for an event by the time {appraisal.horizon:g}."
         )
     table = pd.DataFrame(rows, performance.index, ["selected", "± se", "all variables"])
-    return [table, how, as_gallery(fit_panels(appraisal.fit_checks, str(record.target))), _ON_FIT]
+    meanings = " ".join(_MEANINGS[name] for name in appraisal.performance.index if name in _MEANINGS)
+    parts: list[Part] = [table, f"{how} {meanings}"]
+    if checks := appraisal.fit_checks:
+        on_decisions = _ON_DECISIONS * any(check.kind == "decision" for check in checks)
+        parts += [as_gallery(fit_panels(checks, str(record.target))), _ON_FIT + on_decisions]
+    return parts
 
 
 def _checks_parts(record: Record) -> list[Part]:
     checks = checks_table(record)
-    text = {"verdict": checks.verdict, "test": checks.test + ". " + checks.found}
+    text = {
+        "verdict": checks.verdict,
+        "test": checks.test + "." + checks.found.map(lambda found: found and f" Found: {found}"),
+    }
     return [wordy(pd.DataFrame(text).set_axis(checks.assumption.tolist()))] if len(checks) else []
 
 
 def _columns_parts(record: Record) -> list[Part]:
-    columns = record.columns.head(_MOST_POINTS)
+    columns = record.columns.head(_MOST_LISTED)
     text = columns.set_axis(_plain(columns.index)).rename(columns=lambda name: name.replace("_", " "))
     return [*record.changes, *([_folded("Each column", wordy(text))] if len(text) else [])]
 
@@ -199,7 +216,7 @@ def _scorecard_parts(record: Record) -> list[Part]:
     if record.unnamed or record.is_migrated:
         return ["The scorecard may name labels or values of single people, so it is only in scorecard()."]
     card = scorecard(record.predictor)
-    if len(card) > _MOST_POINTS:
+    if len(card) > _MOST_LISTED:
         return [f"The model is a table of {len(card):,} rows of points, which scorecard() gives."]
     points = card.map(_cell).set_index("table").rename_axis(index=None, columns="table")
     points = points.loc[:, (points != "").any()].rename(columns=lambda name: name.replace("_", " "))
@@ -212,17 +229,16 @@ def _scorecard_parts(record: Record) -> list[Part]:
         parts = [Folded(f"The table ({len(card):,} rows), and how to use it", parts)]
     return ["The whole model, as points from which a prediction can be worked out by hand.", *parts]
 
-# %% ../../nbs/report/10_page.ipynb #0dda3cd0
+# %% ../../nbs/report/10_page.ipynb #4a8ed6aa
 _ON_EFFECTS = (
-    "Each effect is per unit of a number, or against the first level, with the other variables held fixed. A difference "
+    "Each effect is per unit of a number, per day of a date, or against the first level, with the other variables held fixed. A difference "
     "of 0, or a ratio of 1, is no effect. Curves are drawn against the variable's median, with 90% intervals. None of "
     "this shows cause."
 )
-_ON_FIT = "Points are what was seen, with two standard errors. Lines are what the model expected."
 _ON_EVIDENCE = (
     "Selected variables are blue. Rank is a variable's place in the search, and folds is how often it was chosen when "
     "some rows were left out. Probability and log10_bf, the Bayes factor, say whether it has any effect. Only a filled "
-    "bar is clear evidence: noise stays near the dotted line, which is the probability before the data were seen. "
+    "bar is clear evidence: noise can stay near the dotted line, which is the prior probability. "
     "Importance is the log score that is lost per row when the variable is shuffled."
 )
 

@@ -40,7 +40,7 @@ if TYPE_CHECKING:
     from bayesselect.projection.selection import ProjectionPredictive
     from bayesselect.projection.submodel import SubModel
 
-# %% ../../nbs/report/13_result.ipynb #acddce0b
+# %% ../../nbs/report/13_result.ipynb #6ea6c918
 class Report(Summarised):
     "The selected variables, what they do, and the evidence for them."
 
@@ -57,7 +57,8 @@ class Report(Summarised):
         self.checks = checks_table(record)  # Each assumption, its test and its verdict
         self.reliable = not record.faults("failed")  # False if a check has failed
         self.family = record.predictor.family.name  # The outcome's distribution
-        self.classes = record.predictor.classes  # Those of the columns of `predict_proba`
+        of_trials = ("failure", "success") if record.predictor.family.takes_trials else None
+        self.classes = record.predictor.classes or of_trials  # Those of the columns of `predict_proba`
         self.adjusted_for = {
             name: list(others) for name, others in record.adjusted_for.items()
         }  # By kept variable
