@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['with_predictor', 'FunctionRefit', 'read_raw_draws']
 
-# %% ../../nbs/adapters/04_raw_draws.ipynb #86b7c887
+# %% ../../nbs/adapters/04_raw_draws.ipynb #66e88ff8
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
@@ -17,15 +17,18 @@ from .bambi.draws import unconstrained_aux
 from .bambi.terms import read_design
 from .portable import Portable
 from .tables.frames import Table, as_frame
-from ..core.checks import Array, check_table, listing
+from .tables.outcomes import read_entry, read_event
+from ..core.checks import Array, check_option, check_table, listing
 from ..core.sampling import quiet
+from ..families.censoring.survival import Cox
 from ..model.design import Design
 from ..model.draws import Draws
 from ..model.labels import Variable
 from ..model.reference import Reference
+from ..model.response import Response, Rows
 from ..model.sparse_systems import smallest_effects
 
-# %% ../../nbs/adapters/04_raw_draws.ipynb #8866591b
+# %% ../../nbs/adapters/04_raw_draws.ipynb #27676c3f
 type AuxDraws = Mapping[str, ArrayLike]
 
 
@@ -68,7 +71,7 @@ def _read_parameter(aux: AuxDraws, variable: Variable, count: int) -> Array:
 
 
 def _check_names(aux: AuxDraws, empty: Reference) -> None:
-    needed = [variable.name for variable in empty.labels.aux]
+    needed = [] if empty.family.takes_censoring else [variable.name for variable in empty.labels.aux]
     optional = [variable.name for variable in empty.labels.scales.values()]
     if not set(needed) <= set(aux) <= {*needed, *optional}:
         raise ValueError(
@@ -110,21 +113,53 @@ def _group_scale(effects: Array, variable: Variable, aux: AuxDraws) -> Array:
     by_group = effects.reshape(predictors, count, -1, variable.size // predictors)
     return np.sqrt((by_group**2).mean(axis=2)) + 1e-12
 
-# %% ../../nbs/adapters/04_raw_draws.ipynb #67f360a7
+# %% ../../nbs/adapters/04_raw_draws.ipynb #7b676b43
+def _baseline(family: Cox, response: Response, eta: Array) -> tuple[Array, Array | None]:
+    "Draws of the later pieces' levels, and of what the first adds to the predictor."
+    centre = eta[0].mean(axis=1, keepdims=True)
+    observed = family.censored(response.y, response.events, response.counts, response.entry)
+    levels = family.draw_levels(eta - centre, observed, response.counts.sum(), np.random.default_rng(0))
+    return (levels[:, 1:] - levels[:, :1]).T[..., None], levels[:, :1] - centre
+
+
+def _as_cox(empty: Reference, event: ArrayLike | None, entry: ArrayLike | None) -> Reference:
+    "The design of a Gaussian model, with its response as times to an event."
+    response = empty.response
+    family = Cox("log")
+    if response.left is not None or response.bounds is not None or not empty.design.intercept:
+        raise ValueError(
+            "The cox family needs an intercept, for its baseline, and times that are censored only on the right. "
+            "Write the formula as time ~ x, and pass event= and, for delayed entry, entry=."
+        )
+    if response.event is None:
+        response = replace(response, event=read_event(event, response.rows, family))
+    elif event is not None:
+        raise ValueError("The formula already says which times are censored. Leave out event.")
+    response = replace(response, entry=read_entry(entry, response.y, response.rows, family))
+    family = family.fitted_to(response.y, response.weights, response.event, response.entry)
+    later = np.array(family.starts[1:])
+    aux = (Variable("baseline", {"baseline_start": later}),) if len(later) else ()
+    return replace(empty, response=response, family=family, labels=replace(empty.labels, aux=aux))
+
+# %% ../../nbs/adapters/04_raw_draws.ipynb #68142570
 def with_predictor(
     empty: Reference,  # From `read_design`
     linear_predictor: ArrayLike,  # With any offset included
     aux: AuxDraws,  # Draws of each auxiliary parameter, or one number for it
+    train: Rows = slice(None),  # The rows that the draws were fitted to
 ) -> Reference:
     "The reference whose linear predictor has these draws."
     _check_names(aux, empty)
     eta, chains = _read_predictor(linear_predictor, empty)
     count = eta.shape[1]
-    values = [_read_parameter(aux, variable, count) for variable in empty.labels.aux]
-    unconstrained, first_threshold = unconstrained_aux(empty, values, count)
+    if isinstance(empty.family, Cox):
+        unconstrained, level = _baseline(empty.family, empty.response.take(train), eta[..., train])
+    else:
+        values = [_read_parameter(aux, variable, count) for variable in empty.labels.aux]
+        unconstrained, level = unconstrained_aux(empty, values, count)
     eta = eta - empty.offset
-    if first_threshold is not None:
-        eta += first_threshold
+    if level is not None:  # The first threshold, or the first piece's hazard
+        eta += level
     coefs, remainder = _decompose(eta, empty.design)
     scales = {
         position: _group_scale(coefs[..., empty.design.terms[position].columns], variable, aux)
@@ -132,7 +167,7 @@ def with_predictor(
     }
     return replace(empty, draws=Draws(coefs, unconstrained, scales, chains), remainder=remainder)
 
-# %% ../../nbs/adapters/04_raw_draws.ipynb #8ae26dce
+# %% ../../nbs/adapters/04_raw_draws.ipynb #2423e92e
 type RefitFunction = Callable[[Array], tuple[ArrayLike, AuxDraws | None]]
 
 
@@ -145,7 +180,7 @@ class FunctionRefit:
 
     def __call__(self, train: Array, draws: int, seed: int) -> Reference:
         linear_predictor, aux = self.function.value(train)
-        return with_predictor(self.empty, linear_predictor, aux or {})
+        return with_predictor(self.empty, linear_predictor, aux or {}, train)
 
 
 def read_raw_draws(
@@ -156,16 +191,27 @@ def read_raw_draws(
     linear_predictor: ArrayLike,
     aux: AuxDraws | None,
     refit: RefitFunction | None = None,
+    event: ArrayLike | None = None,  # For `cox`: a column's name, or a value for each row
+    entry: ArrayLike | None = None,
 ) -> Reference:
     "A reference with these draws, on the terms of a Bambi formula."
     import bambi  # Slow to load
 
     data = as_frame(data)
-    check_table(data, [])
+    check_table(data, [name for name in (event, entry) if isinstance(name, str)])
+    event, entry = (data[given] if isinstance(given, str) else given for given in (event, entry))
+    is_cox = family == Cox.name
+    if is_cox:  # Bambi lacks it, and only reads the formula
+        check_option("link", link, [None, *Cox.links])
+        family, link = "gaussian", None
+    elif event is not None or entry is not None:
+        raise ValueError('event and entry are for family="cox". With another, write censored(y, status) ~ x.')
     with quiet():
         model = bambi.Model(
             formula, data, family=family, link=link, auto_scale=False, extra_namespace={"np": np}
         )
         empty = read_design(model)
+    if is_cox:
+        empty = _as_cox(empty, event, entry)
     reference = with_predictor(empty, linear_predictor, aux or {})
     return reference if refit is None else replace(reference, refit=FunctionRefit(empty, Portable(refit)))

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['BayesianModelAveraging']
 
-# %% ../../nbs/averaging/08_bma.ipynb #aaf95000
+# %% ../../nbs/averaging/08_bma.ipynb #a0b3f2e7
 from collections.abc import Hashable, Sequence
 from typing import Self
 
@@ -16,7 +16,7 @@ from sklearn.metrics import r2_score
 
 from ..adapters.tables.estimators import as_response, per_row, row_weights
 from ..adapters.tables.frames import Table, as_series
-from ..adapters.tables.outcomes import read_event, read_exposure, read_numbers
+from ..adapters.tables.outcomes import read_entry, read_event, read_exposure, read_numbers
 from .enumeration.conjugate import predictive_interval
 from .estimator import ModelAverage, read_training
 from .predictions import concordance
@@ -35,7 +35,7 @@ def _two_values(family: Family, response: Response) -> list[Diagnostic]:
     sentence = f"y has only the values {listing(values)}, which the {family.name} family does not describe."
     return [Diagnostic("two_values", Severity.WARNING, sentence, "Use BayesianModelAveragingClassifier.")]
 
-# %% ../../nbs/averaging/08_bma.ipynb #aa0f470d
+# %% ../../nbs/averaging/08_bma.ipynb #f946d268
 class BayesianModelAveraging(RegressorMixin, ModelAverage):
     "Regression for numbers, counts and survival times, averaged over every subset of the features."
 
@@ -74,12 +74,13 @@ class BayesianModelAveraging(RegressorMixin, ModelAverage):
         *,
         exposure: ArrayLike | None = None,  # For counts: what each row's rate is multiplied by
         event: ArrayLike | None = None,  # For "cox": false where the time is censored. By default none is
+        entry: ArrayLike | None = None,  # For "cox": when each row came under observation, if not at 0
     ) -> Self:
         "Weigh the models."
         training = read_training(X, sample_weight)
         rows = training.table.index
         family, response = read_numbers(
-            as_response(y, self), rows, training.counted, self.family, exposure, event
+            as_response(y, self), rows, training.counted, self.family, exposure, event, entry
         )
         self._average(training, family, response, self.g, _two_values(family, response))
         self._was_censored = response.event is not None and not response.event.all()
@@ -136,6 +137,7 @@ class BayesianModelAveraging(RegressorMixin, ModelAverage):
         *,
         exposure: ArrayLike | None = None,  # Needed if `fit` had one
         event: ArrayLike | None = None,  # Needed if `fit` had censored times
+        entry: ArrayLike | None = None,  # Needed if `fit` had one
     ) -> float:
         "R² of the predicted means or, for `cox`, the concordance of the predicted hazards."
         rows = self._table(X).index
@@ -143,11 +145,14 @@ class BayesianModelAveraging(RegressorMixin, ModelAverage):
             raise ValueError(_NEEDED_TO_SCORE.format("exposure"))
         if event is None and self._was_censored:
             raise ValueError(_NEEDED_TO_SCORE.format("event"))
+        if entry is None and self._response.entry is not None:
+            raise ValueError(_NEEDED_TO_SCORE.format("entry"))
         observed = per_row(as_response(y, self), rows, "y")
         weights = row_weights(sample_weight, rows)
         predicted = self.predict(X, exposure=exposure)
+        entries = read_entry(entry, observed, rows, self._family)
         if (events := read_event(event, rows, self._family)) is not None:
-            return concordance(observed, events, predicted, weights)
+            return concordance(observed, events, predicted, weights, entries)
         return float(r2_score(observed, predicted, sample_weight=weights))
 
 

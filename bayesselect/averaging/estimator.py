@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Training', 'read_training', 'ModelAverage']
 
-# %% ../../nbs/averaging/07_estimator.ipynb #ad5b1f48
+# %% ../../nbs/averaging/07_estimator.ipynb #5499fca1
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
@@ -26,6 +26,7 @@ from .predictions import Predictions
 from ..core.checks import Array, Seed, as_seed, check_between, check_count, check_option
 from ..core.diagnostics import Diagnostic
 from ..core.parallel import check_jobs
+from ..families.censoring.survival import Cox
 from ..families.interface import Family
 from ..model.draws import Draws
 from ..model.reference import Reference
@@ -54,7 +55,7 @@ def read_training(X: Table | ArrayLike, sample_weight: ArrayLike | None) -> Trai
     table = as_table(X)
     return Training(X, table, TableEncoder.learn(table), row_weights(sample_weight, table.index))
 
-# %% ../../nbs/averaging/07_estimator.ipynb #fab8de3b
+# %% ../../nbs/averaging/07_estimator.ipynb #a067b3d3
 _MOST_DRAWS = 4000
 _LEAST_DRAWS = 500
 _DRAWN_COEFFICIENTS = 2**23
@@ -132,7 +133,8 @@ class ModelAverage(BaseEstimator):
         )
         weights = observation_weights(training.weights[training.counted], self.weight_type, family)
         response = replace(response, weights=weights)
-        family = family.fitted_to(response.y, weights, response.event)
+        if isinstance(family, Cox):
+            family = family.fitted_to(response.y, weights, response.event, response.entry)
         X = encoder.encode(training.table)
         posterior = average_table(
             encoder, X if training.counted.all() else X[training.counted], response, family, priors, search

@@ -112,9 +112,18 @@ def _weight_below(ranks: Array, weights: Array, limits: Array) -> Array:
             node += node & -node
     return below
 
-# %% ../../nbs/averaging/05_predictions.ipynb #c44029a3
-def concordance(times: Array, event: Array, hazard: Array, weights: Array) -> float:
+# %% ../../nbs/averaging/05_predictions.ipynb #af2609a7
+def concordance(
+    times: Array, event: Array, hazard: Array, weights: Array, entry: Array | None = None
+) -> float:
     "The weighted share of comparable pairs that `hazard` puts in the right order."
+    rounding = 0.0
+    if entry is not None:  # A copy of negative weight, censored at the entry, cancels a row's earlier pairs
+        rounding = 1e-14 * weights.sum() ** 2
+        times = np.append(times, entry)
+        event = np.append(event, np.zeros_like(event))
+        hazard = np.tile(hazard, 2)
+        weights = np.append(weights, -1.0 * weights)
     ranks = np.unique(hazard, return_inverse=True)[1]
 
     def ordered_pairs(ranks: Array) -> float:
@@ -125,7 +134,7 @@ def concordance(times: Array, event: Array, hazard: Array, weights: Array) -> fl
 
     outlasting = np.unique(np.column_stack([-times, event]), axis=0, return_inverse=True)[1].ravel()
     comparable = ordered_pairs(outlasting)
-    if comparable == 0:
+    if comparable <= rounding:
         raise ValueError(
             "No event comes before another row's time, so the rows cannot be ranked. Score more rows."
         )

@@ -38,7 +38,7 @@ class ResponseReader(Protocol):
     def bounds(self, data: Table) -> Bounds | None:
         "Where each row is truncated, if the response is."
 
-# %% ../../nbs/model/01_response.ipynb #6bab60bf
+# %% ../../nbs/model/01_response.ipynb #e984e1c8
 @dataclass(frozen=True, eq=False)
 class Response:
     "The observed outcomes."
@@ -83,13 +83,14 @@ class Response:
         return np.zeros(len(self)) if self.exposure is None else np.log(self.exposure)
 
     @property
-    def _events(self) -> Array:
+    def events(self) -> Array:
+        "`event`, or ones if no time is censored."
         return np.ones(len(self)) if self.event is None else self.event
 
     def target(self, family: Family) -> Target:
         "The target whose loss is minus this response's log-likelihood."
         if isinstance(family, Cox):
-            return family.censored(self.y, self._events, self.counts, self.entry)
+            return family.censored(self.y, self.events, self.counts, self.entry)
         if self.left is not None or self.bounds is not None or self.entry is not None:
             raise NotImplementedError(
                 "A left-censored or truncated response can be projected, but not fitted."
@@ -106,7 +107,7 @@ class Response:
                 f"A weighted {family.name} response cannot be projected. Refit it unweighted."
             )
         if isinstance(family, Cox):
-            return family.target_while_at_risk(self.y, self._events, eta, aux, self.counts, self.entry)
+            return family.target_while_at_risk(self.y, self.events, eta, aux, self.counts, self.entry)
         return self.family_in(family).target(eta, aux, self.counts)
 
     def family_in(self, family: Family, rows: Rows = slice(None)) -> Family:
@@ -131,7 +132,7 @@ class Response:
         if self.reader is None:
             raise ValueError(f"The response {self.name!r} cannot be read from new rows.")
         sides = self.reader.censoring(data)
-        if sides is None and self.event is not None:
+        if self.entry is not None or (sides is None and self.event is not None):
             raise ValueError(f"The censoring of {self.name!r} cannot be read from new rows.")
         y = self.reader.values(data, target)
         trials = self.reader.trials(data)
@@ -143,7 +144,7 @@ class Response:
         y = self.y[rows]
         if isinstance(family, Cox):
             entry = None if self.entry is None else self.entry[rows]
-            density = family.censored_log_density(y, self._events[rows], eta, aux, entry)
+            density = family.censored_log_density(y, self.events[rows], eta, aux, entry)
         elif self.event is None:
             density = self.family_in(family, rows).log_density(y, eta, aux, self.trials[rows])
         else:

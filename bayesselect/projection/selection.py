@@ -77,7 +77,7 @@ def _none_good_enough(path: Path, criterion: str) -> str:
         f"{best.elpd_dse:.1f} below it. {remedy}"
     )
 
-# %% ../../nbs/projection/09_selection.ipynb #640de57e
+# %% ../../nbs/projection/09_selection.ipynb #a762eca3
 class ProjectionPredictive(Summarised):
     "Projection predictive selection from a fitted Bambi model."
 
@@ -105,11 +105,15 @@ class ProjectionPredictive(Summarised):
         *,
         link: str | None = None,
         refit: Callable | None = None,  # For K-fold: from training positions to those two, for all rows
+        event: ArrayLike | None = None,  # For "cox": a column's name or its values, false for a censored time
+        entry: ArrayLike | None = None,  # For "cox", likewise: when each row came under observation
         rng: Seed = 456,
     ) -> Self:
         "Selection from any reference, given its draws."
         frame = as_frame(data)
-        reference = read_raw_draws(formula, frame, family, link, linear_predictor, aux or {}, refit)
+        reference = read_raw_draws(
+            formula, frame, family, link, linear_predictor, aux or {}, refit, event, entry
+        )
         return cls.from_reference(reference, rng, data=frame)
 
     @classmethod

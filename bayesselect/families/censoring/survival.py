@@ -58,8 +58,9 @@ def _log_levels(aux: Array) -> Array:
     "The a of every piece, as (draws, pieces)."
     return np.hstack([np.zeros((aux.shape[1], 1)), aux[..., 0].T])
 
-# %% ../../../nbs/families/censoring/01_survival.ipynb #160fee6a
+# %% ../../../nbs/families/censoring/01_survival.ipynb #09d9317b
 _LEVEL_SD = 10.0  # Strong effects set the later pieces far from their crude rates
+_EM_STEPS = 20
 
 
 @dataclass(frozen=True)
@@ -172,6 +173,20 @@ class Cox(Family):
         by_piece = np.bincount(self._piece(y), shares * event, len(self.starts))
         followed = self._followed(y, event, entry)
         return _Histories(event[None].astype(float), followed[None], by_piece[None], shares[None])
+
+    def draw_levels(self, eta: Array, observed: _Histories, rows: float, rng: np.random.Generator) -> Array:
+        "Each piece's log level given each draw of `eta`, as (draws, pieces), for a history of so many `rows`."
+        survived, *intervals = observed.followed[0]
+        risk = np.exp(eta[0])
+        weighted = risk * observed.shares * rows
+        events = rng.gamma(np.maximum(observed.events_by_piece * rows, 0.5).repeat(len(risk), axis=0))
+        time = weighted @ survived.T
+        levels = events / np.where(time > 0, time, time.sum(axis=1, keepdims=True))
+        for interval in intervals * _EM_STEPS:  # A tied event lasts for an expected share of its interval
+            z = np.maximum(risk * (levels @ interval), _ROUNDING)
+            total = time + (weighted * (1 - 1 / special.exprel(z)) / z) @ interval.T
+            levels = events / np.where(total > 0, total, total.sum(axis=1, keepdims=True))
+        return np.log(levels)
 
     def guess(self, y: Array, weights: Array, offset: Array) -> Guess:
         "The crude rates."
