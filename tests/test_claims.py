@@ -352,13 +352,20 @@ def by_hand(report, data, label, scale):
         return np.mean((1 - days / 7) * after + days / 7 * before - at(monday))
     if name in ("g", "flag"):
         return np.mean(at(level) - at("a") if level else at(1) - at(0))
-    if name == "day":  # Whole weeks, so that the cycle cancels
-        step = pd.Timedelta(weeks=round(rows.day.std().days / 4 / 7))
-        inner = rows.day.between(rows.day.min() + step, rows.day.max() - step).to_numpy()
-        return np.mean((at(rows.day + step) - at(rows.day - step))[inner]) / (2 * step.days)
-    step = rows[name].std(ddof=0) / 4
     fitted = report.record.predictor.equation.layout.variables[name]  # For its rounded range
-    lower, upper = ((rows[name] + shift).clip(fitted.low, fitted.high) for shift in (-step, step))
+    own = (rows.day - pd.Timestamp(0)) / pd.Timedelta(days=1) if name == "day" else rows[name]
+    step = own.std(ddof=0) / 4
+    lower, upper = ((own + shift).clip(fitted.low, fitted.high) for shift in (-step, step))
+    if name == "day":  # By whole weeks, less the season, which is all that still changes 400 years later
+
+        def trend(days):
+            weeks, share = np.divmod((days - own).to_numpy() / 7, 1)
+            dates = rows.day.to_numpy().astype("M8[s]") + (7 * weeks).astype("m8[D]")
+            week, centuries = np.timedelta64(7, "D"), np.timedelta64(146_097, "D")
+            before, after = (at(each) - at(each + centuries) for each in (dates, dates + week))
+            return (1 - share) * before + share * after
+
+        return np.mean((trend(upper) - trend(lower)) / (upper - lower))
     return np.mean((at(upper) - at(lower)) / (upper - lower))
 
 
@@ -376,3 +383,14 @@ def test_each_effect_is_a_contrast_of_predictions(family, seed):
             estimate, lower, upper = np.log([estimate, lower, upper])
         tolerance = 0.02 * (upper - lower)
         assert by_hand(report, data, label, scale) == pytest.approx(estimate, abs=tolerance), label
+
+
+@pytest.mark.filterwarnings("ignore::bayesselect.DiagnosticWarning")
+@pytest.mark.parametrize("family", OUTCOMES)
+def test_every_family_is_saved_whole(family, tmp_path):
+    data, roles = generated(family, 0, rows=200)
+    report = select(data, "y", family=family, progressbar=False, **roles)
+    loaded = load(report.save(tmp_path / "report.nc"))
+    assert repr(loaded) == repr(report) and (loaded.predict(data) == report.predict(data)).all()
+    assert (loaded.predict_interval(data[:20]) == report.predict_interval(data[:20])).all()
+    assert loaded.scorecard().equals(report.scorecard()) and loaded.explain(data).equals(report.explain(data))

@@ -24,8 +24,9 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.axis import Axis
 
-# %% ../../nbs/report/08_effect_plots.ipynb #eb42d2b9
+# %% ../../nbs/report/08_effect_plots.ipynb #232b59d6
 _MOST_VARIABLES = 18
+_HUGE_RATIO = 100
 _MOST_LEVELS = 24  # The highest and the lowest are drawn
 _INCHES_PER_LEVEL = 0.16
 _RATIO_STEPS = (1.02, 1.05, 1.1, 1.2, 1.5, 2, 5, 10, 100, 1e4, 1e8)
@@ -119,7 +120,7 @@ def _draw_nothing(ax: "Axes") -> None:
     ax.set_axis_off()
     ax.text(0.5, 0.5, "There is no effect to draw.", ha="center", va="center")
 
-# %% ../../nbs/report/08_effect_plots.ipynb #5e911ee4
+# %% ../../nbs/report/08_effect_plots.ipynb #1376ed8c
 def effect_panels(record: Record) -> list[Panel]:
     "A panel for each of the first 18 selected variables, and for each of their strongest interactions."
     profiles = [
@@ -133,9 +134,12 @@ def effect_panels(record: Record) -> list[Panel]:
     if not single:
         return [Panel("There is no effect to draw", _draw_nothing)]
     scale = effect_scale(record.predictor.family)
+    sharing = [
+        each for each in single if scale == DIFFERENCE or np.ptp(each.bands[..., 0]) < np.log(_HUGE_RATIO)
+    ]
     panels = []
     for profile in [*single, *(profile for profile in profiles if profile.by is not None)]:
-        limits = _limits(single if profile.by is None else [profile])
+        limits = _limits(sharing if profile in sharing else [profile])
         height = max(HEIGHT, 0.9 + _INCHES_PER_LEVEL * min(len(profile.levels), _MOST_LEVELS))
         draw = partial(_draw_profile, profile, scale, str(record.target), limits)
         panels.append(Panel(f"The effect of {_title(profile)}", draw, height))

@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['summary', 'checks_table', 'page']
 
-# %% ../../nbs/report/10_page.ipynb #cdd8eddf
+# %% ../../nbs/report/10_page.ipynb #6f668ee1
+from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
@@ -25,7 +26,7 @@ from ..selection.appraise.effects import ACROSS, AVERAGED, SHARED, WITHIN
 from ..selection.appraise.profiles import Profile
 from ..selection.predictor.points import scorecard, scorecard_steps
 
-# %% ../../nbs/report/10_page.ipynb #80f2f3ec
+# %% ../../nbs/report/10_page.ipynb #7d6ba1bf
 _EVIDENCE_FORMATS = {
     "folds": "{:.0%}",
     "probability": "{:.2f}",
@@ -38,6 +39,7 @@ _MARKS = {AVERAGED: "*", SHARED: "†", WITHIN: "‡", ACROSS: "§"}
 _WIDEST_PER_UNIT = 1000
 _MOST_DECIMALS = 6
 _MOST_EFFECTS = 60
+_MOST_OF_A_VARIABLE = 15
 _MOST_ON_THE_PAGE = 200  # Variables
 
 
@@ -69,7 +71,7 @@ def _unit(profile: Profile) -> float:
         return 1.0
     return 10.0 ** np.floor(np.log10(span / 2))
 
-# %% ../../nbs/report/10_page.ipynb #0c08c3a7
+# %% ../../nbs/report/10_page.ipynb #cf65ca79
 def _effects_text(record: Record) -> pd.DataFrame:
     effects = record.appraisal.effects
     scale = effects.scales[0].partition(",")[0]
@@ -90,10 +92,12 @@ def _effects_text(record: Record) -> pd.DataFrame:
     )
     unnamed = record.unnamed
     rows = {}
+    counts: Counter[Hashable] = Counter()
     for (label, estimate, lower, upper, words), name, step in zip(
         stepped.table(0.9).itertuples(), effects.variables, steps
     ):
-        if name not in unnamed:
+        counts[name] += 1
+        if name not in unnamed and counts[name] <= _MOST_OF_A_VARIABLE:
             error = min(upper - lower, max(abs(estimate), abs(lower)))
             middle, low, high = _rounded([estimate, lower, upper], error)
             if scale != DIFFERENCE and upper > 10 * lower:  # No one decimal place suits all three
@@ -111,8 +115,8 @@ def _effects_parts(record: Record) -> list[str | pd.DataFrame]:
             f"{mark} {phrase.capitalize()}." for phrase, mark in _MARKS.items() if mark in "".join(shown[""])
         ]
         parts += [shown, " ".join(notes)] if notes else [shown.drop(columns="")]
-        if len(effects) > _MOST_EFFECTS:
-            parts.append(f"The other {len(effects) - _MOST_EFFECTS} effects are in effects().")
+        if hidden := len(record.appraisal.effects.labels) - len(shown):
+            parts.append(f"The other {hidden:,} effects are in effects().")
     if unnamed := [name for name in record.selected if name in record.unnamed]:
         parts.append(
             f"The levels of {in_words(unnamed)} have few rows each and may be people, so they are not named."
@@ -157,7 +161,7 @@ def checks_table(record: Record) -> pd.DataFrame:
     ]
     return pd.DataFrame(rows, columns=["assumption", "test", "verdict", "found"])
 
-# %% ../../nbs/report/10_page.ipynb #90f006ae
+# %% ../../nbs/report/10_page.ipynb #afc53ff1
 _MOST_UNFOLDED = 25  # Rows
 _MOST_LISTED = 6000
 _MEANINGS = {
@@ -218,7 +222,8 @@ def _scorecard_parts(record: Record) -> list[Part]:
     card = scorecard(record.predictor)
     if len(card) > _MOST_LISTED:
         return [f"The model is a table of {len(card):,} rows of points, which scorecard() gives."]
-    points = card.map(_cell).set_index("table").rename_axis(index=None, columns="table")
+    points = card.drop(columns=["table", "variable"]).map(_cell)
+    points.index = pd.Index([f"{number}. {name}" for number, name in zip(card.table, card.variable)])
     points = points.loc[:, (points != "").any()].rename(columns=lambda name: name.replace("_", " "))
     steps = [
         step if isinstance(step, str) else step.map(_cell).set_axis(range(1, len(step) + 1))
@@ -229,11 +234,11 @@ def _scorecard_parts(record: Record) -> list[Part]:
         parts = [Folded(f"The table ({len(card):,} rows), and how to use it", parts)]
     return ["The whole model, as points from which a prediction can be worked out by hand.", *parts]
 
-# %% ../../nbs/report/10_page.ipynb #4a8ed6aa
+# %% ../../nbs/report/10_page.ipynb #6deabe70
 _ON_EFFECTS = (
-    "Each effect is per unit of a number, per day of a date, or against the first level, with the other variables held fixed. A difference "
-    "of 0, or a ratio of 1, is no effect. Curves are drawn against the variable's median, with 90% intervals. None of "
-    "this shows cause."
+    "Each effect is per unit of a number, per day of a date, or against the first level, with the other "
+    "variables held fixed. A difference of 0, or a ratio of 1, is no effect. Curves are "
+    "drawn against the variable's median, with 90% intervals. None of this shows cause."
 )
 _ON_EVIDENCE = (
     "Selected variables are blue. Rank is a variable's place in the search, and folds is how often it was chosen when "

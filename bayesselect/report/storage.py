@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['FORMAT', 'compact', 'report_bytes', 'read_report', 'write_whole']
 
-# %% ../../nbs/report/12_storage.ipynb #af4b2fd6
+# %% ../../nbs/report/12_storage.ipynb #bc9fe906
 import datetime
 import hashlib
 import io
@@ -26,6 +26,7 @@ from scipy.io import netcdf_file
 from ..core.checks import Array
 from ..core.diagnostics import Diagnostic, Severity
 from ..families.censoring.survival import Cox
+from ..families.distributional import Distributional
 from ..families.registry import ALL_FAMILIES
 from ..model.draws import Draws
 from .record import Record
@@ -163,7 +164,7 @@ _PLAIN = _Codec(lambda value, _: _write_plain(value), lambda stored, _: _read_pl
 _ARRAY = _Codec(_write_array, _read_array)
 _TABLE = _Codec(_write_table, _read_table)
 
-# %% ../../nbs/report/12_storage.ipynb #21fc566c
+# %% ../../nbs/report/12_storage.ipynb #9be4a66a
 _VARIABLE = _either(
     lambda variable: isinstance(variable, Factor),
     "levels",
@@ -198,13 +199,15 @@ _EQUATION = _object(
 )
 _LINK = {"link": "link_name"}
 _RIVAL = _object(Cox, "link starts rates", _LINK)
+_NAMED = _object(lambda name, link_name: ALL_FAMILIES[name](link_name), "name link", _LINK)
+_TWO_PART = _object(Distributional, "modelled", base=_NAMED)
 _FAMILY = _either(
     lambda family: isinstance(family, Hazards),
     "rates",
     _object(
         lambda name, **parts: Hazards(**parts), "name link starts rates cut early_share", _LINK, rival=_RIVAL
     ),
-    _object(lambda name, link_name: ALL_FAMILIES[name](link_name), "name link", _LINK),
+    _either(lambda family: isinstance(family, Distributional), "modelled", _TWO_PART, _NAMED),
 )
 _MODEL = _object(
     Predictor,
