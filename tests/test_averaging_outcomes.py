@@ -225,7 +225,7 @@ ALTERNATE = np.arange(150) % 2
         ("gaussian", {"y": ["a", "b"] * 75}, "use BayesianModelAveragingClassifier"),
         ("poisson", {"exposure": ALTERNATE}, "exposure must be positive.*rows 0, 2"),
         ("poisson", {"exposure": [1, 2]}, "exposure has 2 values"),
-        ("gamma", {"exposure": ONES}, "gamma family takes none"),
+        ("beta", {"exposure": ONES}, "beta family takes none"),
         ("gamma", {"event": ONES}, "gamma family takes none"),
         ("cox", {"event": ALTERNATE + 1}, "event holds 1, 2"),
         ("cox", {"event": ["dead", "alive"] * 75}, "event holds 'dead', 'alive'"),

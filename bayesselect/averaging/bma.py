@@ -35,7 +35,7 @@ def _two_values(family: Family, response: Response) -> list[Diagnostic]:
     sentence = f"y has only the values {listing(values)}, which the {family.name} family does not describe."
     return [Diagnostic("two_values", Severity.WARNING, sentence, "Use BayesianModelAveragingClassifier.")]
 
-# %% ../../nbs/averaging/08_bma.ipynb #f946d268
+# %% ../../nbs/averaging/08_bma.ipynb #ab06dacd
 class BayesianModelAveraging(RegressorMixin, ModelAverage):
     "Regression for numbers, counts and survival times, averaged over every subset of the features."
 
@@ -72,7 +72,7 @@ class BayesianModelAveraging(RegressorMixin, ModelAverage):
         y: ArrayLike,  # A number for each row
         sample_weight: ArrayLike | None = None,  # Read as `weight_type` says
         *,
-        exposure: ArrayLike | None = None,  # For counts: what each row's rate is multiplied by
+        exposure: ArrayLike | None = None,  # For counts or amounts: what each row's rate is multiplied by
         event: ArrayLike | None = None,  # For "cox": false where the time is censored. By default none is
         entry: ArrayLike | None = None,  # For "cox": when each row came under observation, if not at 0
     ) -> Self:
@@ -91,7 +91,7 @@ class BayesianModelAveraging(RegressorMixin, ModelAverage):
         self,
         X: Table | ArrayLike,  # New rows
         *,
-        exposure: ArrayLike | None = None,  # For counts; one unit by default
+        exposure: ArrayLike | None = None,  # For counts or amounts; one unit by default
     ) -> Array:
         "The posterior mean of the response. For `cox`, that of the log hazard relative to a row of zeros."
         table = self._table(X)
@@ -106,7 +106,7 @@ class BayesianModelAveraging(RegressorMixin, ModelAverage):
         X: Table | ArrayLike,  # New rows
         prob: float = 0.9,  # The probability inside the interval
         *,
-        exposure: ArrayLike | None = None,  # For counts; one unit by default
+        exposure: ArrayLike | None = None,  # For counts or amounts; one unit by default
     ) -> Array:  # (rows, 2): lower and upper ends
         "An equal-tailed interval for a new observation, of average precision, in each row."
         prob = check_between("prob", prob, 0, 1)

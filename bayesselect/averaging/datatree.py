@@ -22,9 +22,14 @@ from ..model.labels import Variable
 if TYPE_CHECKING:
     import xarray as xr
 
-# %% ../../nbs/averaging/06_datatree.ipynb #fa4b6f2a
+# %% ../../nbs/averaging/06_datatree.ipynb #592256c8
 def _by_class(family: Family, classes: Array) -> dict[str, Array]:
     return {"class": classes[1:]} if family.predictor_per_class else {}
+
+
+def _main(draws: Draws, family: Family) -> int:
+    "How many of the linear predictors `coef` describes."
+    return len(draws.coefs) if family.predictor_per_class else 1
 
 
 def _base_parameters(draws: Draws, family: Family, classes: Array) -> list[tuple[Variable, Array]]:
@@ -42,11 +47,11 @@ def _base_parameters(draws: Draws, family: Family, classes: Array) -> list[tuple
             )
         ]
     return [
-        (Variable("intercept", _by_class(family, classes)), intercepts),
+        (Variable("intercept", _by_class(family, classes)), intercepts[:, : _main(draws, family)]),
         *zip(map(Variable, family.aux_names), own),
     ]
 
-# %% ../../nbs/averaging/06_datatree.ipynb #519098f0
+# %% ../../nbs/averaging/06_datatree.ipynb #4571d7ce
 def labelled_draws(
     drawn: ParameterDraws, family: Family, encoder: TableEncoder, classes: list[Hashable] | None
 ) -> "xr.DataTree":
@@ -56,11 +61,15 @@ def labelled_draws(
     labels = np.asarray(classes)
     coef = Variable("coef", _by_class(family, labels) | {"column": np.array(encoder.column_names)})
     included = Variable("included", {"feature": np.array([str(name) for name in encoder.names])})
+    main, modelled = np.split(drawn.parameters.coefs, [_main(drawn.parameters, family)])
     variables = [
         *_base_parameters(drawn.parameters, family, labels),
-        (coef, drawn.parameters.coefs[..., 1:].swapaxes(0, 1)),
+        (coef, main[..., 1:].swapaxes(0, 1)),
         (included, drawn.included),
     ]
+    for psi in modelled:
+        variables.append((Variable("psi_intercept"), psi[:, 0]))
+        variables.append((Variable("psi_coef", coef.coords), psi[:, 1:]))
     posterior = xr.Dataset(
         {variable.name: variable.label(values, chains=1) for variable, values in variables}
     )

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Training', 'read_training', 'ModelAverage']
 
-# %% ../../nbs/averaging/07_estimator.ipynb #5499fca1
+# %% ../../nbs/averaging/07_estimator.ipynb #cbb15a8d
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
@@ -27,6 +27,7 @@ from ..core.checks import Array, Seed, as_seed, check_between, check_count, chec
 from ..core.diagnostics import Diagnostic
 from ..core.parallel import check_jobs
 from ..families.censoring.survival import Cox
+from ..families.distributional import Distributional
 from ..families.interface import Family
 from ..model.draws import Draws
 from ..model.reference import Reference
@@ -55,7 +56,7 @@ def read_training(X: Table | ArrayLike, sample_weight: ArrayLike | None) -> Trai
     table = as_table(X)
     return Training(X, table, TableEncoder.learn(table), row_weights(sample_weight, table.index))
 
-# %% ../../nbs/averaging/07_estimator.ipynb #a067b3d3
+# %% ../../nbs/averaging/07_estimator.ipynb #f56ee83c
 _MOST_DRAWS = 4000
 _LEAST_DRAWS = 500
 _DRAWN_COEFFICIENTS = 2**23
@@ -85,6 +86,8 @@ class ModelAverage(BaseEstimator):
             "mean": self.coef_.ravel(),
             "sd": self.coef_std_.ravel(),
         }
+        if isinstance(self._family, Distributional):
+            columns |= {"psi_mean": self.psi_coef_, "psi_sd": self.psi_coef_std_}
         table = pd.DataFrame(columns, self._coefficient_labels())
         is_exact = self.method_ == "enumerate" and not self.feature_posteriors_se_.any()
         return table.drop(columns="mcse") if is_exact else table
@@ -103,7 +106,7 @@ class ModelAverage(BaseEstimator):
         "A row for each of `top_models`: its coefficients, for standardised columns."
         check_is_fitted(self)
         coefs = self._posterior.models.top_coefficients(check_count("n", n))
-        return pd.DataFrame(coefs, columns=self._coefficient_labels())
+        return pd.DataFrame(coefs[:, : self.coef_.size], columns=self._coefficient_labels())
 
     def to_datatree(self, draws: int = 1000) -> "xr.DataTree":
         "Posterior draws of `intercept`, `coef`, `included` and the family's own parameters, for ArviZ."
@@ -154,6 +157,12 @@ class ModelAverage(BaseEstimator):
         self.intercept_ = 0.0 if family.ordered or family.takes_censoring else posterior.intercept
         self.coef_ = posterior.coef_mean
         self.coef_std_ = posterior.coef_sd
+        for stale in "psi_intercept_", "psi_coef_", "psi_coef_std_":
+            self.__dict__.pop(stale, None)
+        if isinstance(family, Distributional):
+            self.intercept_, self.psi_intercept_ = np.ravel(posterior.intercept).tolist()
+            self.coef_, self.psi_coef_ = posterior.coef_mean
+            self.coef_std_, self.psi_coef_std_ = posterior.coef_sd
         self.coef_names_ = encoder.column_names
         self.family_ = family.name
         self.prior_ = priors.coefficients

@@ -120,7 +120,7 @@ def inspect_features(encoder: TableEncoder, X: Array, response: Response) -> lis
         diagnostics.append(Diagnostic("exact_fit", Severity.UNRELIABLE, sentence, "Is y among them?"))
     return diagnostics
 
-# %% ../../nbs/averaging/04_fitting.ipynb #d2a7aa79
+# %% ../../nbs/averaging/04_fitting.ipynb #8df44590
 def average_table(
     encoder: TableEncoder,
     X: Array,  # From `encoder.encode`
@@ -131,7 +131,8 @@ def average_table(
 ) -> Posterior:
     "Average over the models that a table's features can form."
     if family.least_squares and priors.coefficients in PRIORS:
-        data = standardise(X, family.on_mean_scale(response.y), response.counts, encoder.owner, priors.kept)
+        y = family.on_mean_scale(response.y) - response.log_exposure
+        data = standardise(X, y, response.counts, encoder.owner, priors.kept)
         prior = CoefficientPrior(priors.coefficients, data.n, data.n if priors.g is None else float(priors.g))
         return average_gaussian(data, encoder.column_names, prior, priors.models, search)
     terms = [

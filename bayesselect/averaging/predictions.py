@@ -19,7 +19,7 @@ from ..families.interface import Family
 from ..families.intervals import predictive_quantile
 from ..model.draws import Draws
 
-# %% ../../nbs/averaging/05_predictions.ipynb #3134cd3b
+# %% ../../nbs/averaging/05_predictions.ipynb #042854d2
 _CELLS = 2**18  # Linear predictors in one block
 _QUANTILE_DRAWS = 1000  # Each brings a whole distribution, so a quantile needs fewer than a mean does
 
@@ -87,7 +87,9 @@ class Predictions:
         summaries = []
         with progress(len(self.X), "Rows", self.show) as bar:
             for rows in blocks(len(self.X), intercepts.size, _CELLS):
-                summaries.append(summarise(coefs @ self.X[rows][:, used].T + intercepts + offset[rows]))
+                eta = coefs @ self.X[rows][:, used].T + intercepts
+                eta[0] += offset[rows]
+                summaries.append(summarise(eta))
                 bar.update(rows.stop - rows.start)
         return np.concatenate(summaries)
 

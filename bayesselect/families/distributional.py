@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Distributional']
 
-# %% ../../nbs/families/05_distributional.ipynb #888407cc
+# %% ../../nbs/families/05_distributional.ipynb #5281f012
 from dataclasses import dataclass, field
 from inspect import get_annotations
 from typing import cast
@@ -13,7 +13,7 @@ from typing import cast
 import numpy as np
 
 from ..core.checks import Array
-from .interface import Expansion, Family, Target
+from .interface import Expansion, Family, Guess, Target
 
 # %% ../../nbs/families/05_distributional.ipynb #aa693468
 _STEP = 1e-6
@@ -32,7 +32,7 @@ def _with_true_curvature(local: Expansion, predictor: int, nudged: Expansion) ->
             curvature[first, second] = values * np.sqrt(np.fmin(used / given, 1))
     return local._replace(curvature=curvature)
 
-# %% ../../nbs/families/05_distributional.ipynb #3edfe358
+# %% ../../nbs/families/05_distributional.ipynb #5b9b93a0
 _VALID_VALUE = 0.5  # Of a scale, a shape or a probability alike
 
 
@@ -49,6 +49,9 @@ class Distributional(Family):
         traits["aux_names"] = tuple(name for name in self.base.aux_names if name not in self.modelled)
         traits["exact_curvature"] = False
         vars(self).update(traits)
+
+    def __reduce__(self) -> tuple[type, tuple[Family, tuple[str, ...]]]:
+        return type(self), (self.base, self.modelled)  # The support's rule cannot be pickled
 
     @property
     def bounded(self) -> bool:
@@ -100,6 +103,14 @@ class Distributional(Family):
 
     def observed(self, y: Array, trials: Array, weights: Array, classes: int | None = None) -> Target:
         return self.base.observed(y, trials, weights, classes)
+
+    def guess(self, y: Array, weights: Array, offset: Array) -> Guess:
+        "The base's guess, with each modelled parameter as a further intercept."
+        base = self.base.guess(y, weights, offset)
+        intercepts = np.append(
+            base.intercepts, [base.aux[self.base.aux_names.index(name)] for name in self.modelled]
+        )
+        return Guess(intercepts, base.unit, base.aux[self._constant], base.aux_sd[self._constant])
 
     def expand(self, eta: Array, aux: Array, target: Target) -> Expansion:
         local = self._expand_base(eta, aux, target)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['CLASS_FAMILIES', 'NUMBER_FAMILIES', 'read_exposure', 'read_event', 'read_entry', 'read_numbers', 'read_labels']
 
-# %% ../../../nbs/adapters/tables/06_outcomes.ipynb #e6963e94
+# %% ../../../nbs/adapters/tables/06_outcomes.ipynb #b01ac2c8
 from dataclasses import replace
 
 import numpy as np
@@ -16,7 +16,9 @@ from .estimators import per_row
 from .frames import as_series
 from .targets import target_response
 from ...core.checks import Array, check_complete, check_option, listing
-from ...families.interface import COUNTS, Family
+from ...families.counts.zeros import ExtraZeros
+from ...families.distributional import Distributional
+from ...families.interface import Family
 from ...families.registry import ALL_FAMILIES
 from ...model.response import Response
 
@@ -31,15 +33,15 @@ def _with_safe_link(name: str) -> Family:
     kind = ALL_FAMILIES[name]
     return kind(kind.safe_link)
 
-# %% ../../../nbs/adapters/tables/06_outcomes.ipynb #ca3fe58c
+# %% ../../../nbs/adapters/tables/06_outcomes.ipynb #3de97a3a
 def read_exposure(exposure: ArrayLike | None, rows: pd.Index, family: Family) -> Array | None:
     "A positive number for each row, if an exposure is given. One number stands for all the rows."
     if exposure is None:
         return None
-    if family.support is not COUNTS:
+    if family.takes_censoring or (family.support.lower, family.support.upper) != (0, np.inf):
         raise ValueError(
-            f"exposure is for counts, and the {family.name} family takes none. "
-            'Use family="poisson" or "negativebinomial", or leave it out.'
+            f"exposure is for counts and amounts, and the {family.name} family takes none. "
+            'Use family="poisson", "negativebinomial" or "gamma", or leave it out.'
         )
     values = per_row(np.full(len(rows), exposure) if np.isscalar(exposure) else exposure, rows, "exposure")
     if (values <= 0).any():
@@ -85,7 +87,7 @@ def read_entry(entry: ArrayLike | None, times: Array, rows: pd.Index, family: Fa
         )
     return values
 
-# %% ../../../nbs/adapters/tables/06_outcomes.ipynb #71c9c813
+# %% ../../../nbs/adapters/tables/06_outcomes.ipynb #90d542d5
 def read_numbers(
     y: pd.Series,
     rows: pd.Index,  # Of the features
@@ -121,7 +123,7 @@ def read_numbers(
         response = replace(response, event=events[counted])
     if (entries := read_entry(entry, per_row(y, rows, "y"), rows, family)) is not None:
         response = replace(response, entry=entries[counted])
-    return family, response
+    return Distributional(family, ("psi",)) if isinstance(family, ExtraZeros) else family, response
 
 # %% ../../../nbs/adapters/tables/06_outcomes.ipynb #d368e4ab
 def _usual_family(labels: pd.Series) -> str:

@@ -65,7 +65,7 @@ def _check_precision(error: Array, precision: float) -> list[Diagnostic]:
     remedy = "See feature_posteriors_se_. A smaller precision raises the budget."
     return [Diagnostic("sampling_budget", Severity.WARNING, sentence, remedy)]
 
-# %% ../../../nbs/averaging/surrogate/12_engine.ipynb #9d93d166
+# %% ../../../nbs/averaging/surrogate/12_engine.ipynb #92b49bb7
 def average_general(
     design: Design,  # With an intercept
     response: Response,
@@ -91,7 +91,8 @@ def average_general(
         models = general_models(corrected, modes, refitter, chains.surrogate, len(design.terms), rng)
 
     result = corrected.weighed
-    predictors = slice(None) if family.predictor_per_class else 0
+    is_multiple = family.predictor_per_class or len(mean) > 1
+    predictors = slice(None) if is_multiple else 0
     free = problem.space.free
     roles = FeatureRoles(
         problem.columns.terms[free], np.flatnonzero([each.kept for each in priors]), len(priors)
@@ -101,7 +102,7 @@ def average_general(
         inclusion=roles.by_feature(special.expit(result.log_odds[free]), kept=1.0),
         inclusion_se=roles.by_feature(result.error[free], kept=0.0),
         log_bf=roles.by_feature(result.log_odds[free] - _log_prior_odds(problem.space), kept=np.nan),
-        intercept=mean[:, 0] if family.predictor_per_class else float(mean[0, 0]),
+        intercept=mean[:, 0] if is_multiple else float(mean[0, 0]),
         coef_mean=mean[predictors, 1:],
         coef_sd=sd[predictors, 1:],
         method=method,

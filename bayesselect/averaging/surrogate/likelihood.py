@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['contrast_root', 'StandardColumns', 'standard_columns', 'Likelihood', 'build_likelihood']
 
-# %% ../../../nbs/averaging/surrogate/02_likelihood.ipynb #5a1440dd
+# %% ../../../nbs/averaging/surrogate/02_likelihood.ipynb #e39352c2
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,6 +15,7 @@ from scipy import sparse
 
 from .space import TermPrior
 from ...core.checks import Array, varying
+from ...families.distributional import Distributional
 from ...families.interface import Expansion, Family, Target
 from ...model.design import Design
 from ...model.response import Response
@@ -62,8 +63,9 @@ def standard_columns(design: Design, priors: Sequence[TermPrior], weights: Array
         restore.T @ centred, np.array(list(used), np.int64), widths, means, variances, restore
     )
 
-# %% ../../../nbs/averaging/surrogate/02_likelihood.ipynb #1bab7a24
+# %% ../../../nbs/averaging/surrogate/02_likelihood.ipynb #e283b017
 _INTERCEPT_SD = 10.0
+_MODELLED_INTERCEPT_SD = 2.5  # As for a constant `psi`, which the data may bound on one side only
 _AUX_REACH = 4.0  # In prior deviations
 _FLATTENING = 1e-4  # Of the base's prior precision, under BIC
 
@@ -128,8 +130,14 @@ def build_likelihood(
     "The likelihood of `response` on standard `columns`."
     guess = response.guess(family, offset)
     mixing = guess.unit * contrast_root(len(guess.intercepts))
+    intercept_sd = np.full(len(mixing), _INTERCEPT_SD)
+    if isinstance(family, Distributional):  # Only its first predictor has a unit or an offset
+        is_first = np.arange(len(mixing)) == 0
+        mixing = np.diag(np.where(is_first, guess.unit, 1.0))
+        offset = is_first[:, None, None] * offset
+        intercept_sd[1:] = _MODELLED_INTERCEPT_SD
     intercepts = np.linalg.solve(mixing, guess.intercepts)
-    deviations = np.concatenate([np.full(len(intercepts), _INTERCEPT_SD), guess.aux_sd])
+    deviations = np.concatenate([intercept_sd, guess.aux_sd])
     return Likelihood(
         family,
         np.vstack([columns.values, np.ones(len(response)), np.zeros(len(response))]),

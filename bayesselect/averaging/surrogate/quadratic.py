@@ -58,7 +58,7 @@ def stored_hessian(columns: Array, curvature: Array, absorbed: Array) -> Array:
         return np.empty((0, 0))
     return _hessian(columns, curvature) - absorbed @ absorbed.T
 
-# %% ../../../nbs/averaging/surrogate/03_quadratic.ipynb #82d3e531
+# %% ../../../nbs/averaging/surrogate/03_quadratic.ipynb #f1e3c28b
 class _WeightedDerivatives(NamedTuple):
     "Weighted derivatives at one point. The channels are our linear predictors, then the auxiliary parameters."
 
@@ -92,9 +92,10 @@ def _base_hessian(likelihood: Likelihood, local: _WeightedDerivatives) -> Array:
     hessian = np.diag(likelihood.base_precision)
     hessian[:predictors] += local.curvature.sum(axis=2)
     hessian[predictors:, :predictors] = hessian[:predictors, predictors:].T
-    if len(local.aux_curvature):  # Such families have one linear predictor
-        own, *cross = local.curvature[0]
-        imitated = np.array(cross) / np.maximum(own, 1e-300) @ np.transpose(cross)
+    if len(local.aux_curvature):
+        own, cross = np.split(local.curvature.transpose(2, 0, 1), [predictors], axis=2)
+        ridge = np.eye(predictors) * (1e-10 * np.abs(own) + 1e-300)  # A row's own Hessian may be singular
+        imitated = np.tensordot(cross, np.linalg.solve(own + ridge, cross), ((0, 1), (0, 1)))
         values, vectors = np.linalg.eigh(local.aux_curvature - imitated)
         hessian[predictors:, predictors:] += imitated + vectors * np.abs(values) @ vectors.T
     return hessian
