@@ -41,7 +41,7 @@ _PUBLIC = {
     "importance.permutation": ["PermutationImportance"],
     "report.analysis": ["select"],
     "report.result": ["Report", "load"],
-    "report.selector": ["ProjectionSelector"],
+    "report.estimators": ["ProjectionSelector", "ProjectionRegressor", "ProjectionClassifier"],
 }
 _HOME = {name: module for module, names in _PUBLIC.items() for name in names}
 __all__ = list(_HOME)

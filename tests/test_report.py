@@ -1,4 +1,4 @@
-"""The one-call analysis and the scikit-learn selector."""
+"""The one-call analysis."""
 
 import logging
 import pickle
@@ -16,12 +16,7 @@ from helpers import drawn_text, simulated
 from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 from scipy.special import expit
-from sklearn.compose import make_column_selector, make_column_transformer
-from sklearn.linear_model import LinearRegression, PoissonRegressor
-from sklearn.model_selection import cross_val_score
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder
-from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.linear_model import PoissonRegressor
 from threadpoolctl import threadpool_info
 
 from bayesselect import ProjectionSelector, select
@@ -123,9 +118,8 @@ def test_the_target_is_a_name():
         (lambda d: d.assign(y=1), {}, "constant"),
         (lambda d: d.assign(y=d.g), {"family": "gaussian"}, 'family="categorical"'),
         (lambda d: d.assign(y=d.g), {"family": "cumulative"}, "ordered=True"),
-        (lambda d: d.assign(y=d.y.round(1).astype(str)), {}, "numbers as text"),
         (lambda d: d.assign(y=np.nan), {}, "has no values"),
-        (lambda d: d.assign(e=d.index % 2 + 1, y=d.y.abs()), {"event": "e"}, r"event=\(status == 2\)"),
+        (lambda d: d.assign(e=d.index % 2 + 1, y=d.y.abs()), {"event": "e"}, "cause=2"),
         (lambda d: d.assign(w=-1.0), {"weights": "w"}, "must not be negative"),
         (lambda d: d, {"groups": "g", "order": "g"}, "two roles"),
         (lambda d: d, {"order": "g"}, "numbers or dates"),
@@ -208,11 +202,11 @@ def test_every_family_finds_the_true_variables(family, seed):
         pytest.param("cumulative", pd.CategoricalDtype(GRADES, ordered=True), marks=pytest.mark.slow),
     ],
 )
-def test_the_average_and_the_submodel_mean_the_same_classes(family, labels):
+def test_the_report_and_the_projection_mean_the_same_classes(family, labels):
     data = outcome_table(family or "bernoulli")
     data["y"] = data.y.astype(str).astype(labels)
     report = select(data, "y", family=family, progressbar=False)
-    expected = pd.DataFrame(report.averaging.predict_proba(data), columns=report.averaging.classes_)
+    expected = pd.DataFrame(report.predict_proba(data), columns=report.classes)
     predicted = report.projection[-1].predict(data).mean(["chain", "draw"]).to_pandas()
     assert_allclose(predicted, expected[predicted.columns if family else "yes"], atol=0.03)
 
@@ -220,7 +214,7 @@ def test_the_average_and_the_submodel_mean_the_same_classes(family, labels):
 def test_two_fractions_are_two_classes():
     data = outcome_table("bernoulli").assign(y=lambda d: np.where(d.y == "yes", 1.5, 0.5))
     report = select(data, "y", progressbar=False)
-    assert set(report.selected) == {"x1", "x2"} and list(report.averaging.classes_) == [0.5, 1.5]
+    assert set(report.selected) == {"x1", "x2"} and list(report.classes) == [0.5, 1.5]
 
 
 def test_two_values_can_be_taken_as_numbers():
@@ -324,24 +318,6 @@ def test_other_tables_give_the_pandas_report(convert):
     assert_allclose(report.submodel.predict(convert(new)), expected.submodel.predict(new))
 
 
-@OTHER_LIBRARIES
-@pytest.mark.parametrize("output", ["default", "pandas", "polars"])
-def test_other_tables_give_the_pandas_selector(convert, output):
-    data = simulated()
-    X = data.drop(columns="y")
-    selector = ProjectionSelector().set_output(transform=output).fit(convert(X), convert(data)["y"])
-    assert list(selector.get_feature_names_out()) == ["x1", "x2", "g"]
-    result = selector.transform(convert(X.iloc[:, ::-1]))
-    expected = X[["x1", "x2", "g"]]
-    if output == "polars":
-        assert result.equals(pl.from_pandas(expected))
-        assert selector.transform(X).equals(result)
-    elif output == "pandas":
-        assert_frame_equal(result, expected)
-    else:
-        assert (result == expected.to_numpy()).all()
-
-
 def global_state():
     levels = [logging.getLogger(name).level for name in ("", "pymc", "bambi")]
     return list(warnings.filters), levels, [pool["num_threads"] for pool in threadpool_info()]
@@ -388,32 +364,6 @@ def test_half_a_million_and_one_rows():
     ],
 )
 def test_a_table_past_a_limit_is_refused_before_any_fit(table, message, monkeypatch):
-    monkeypatch.delattr("bayesselect.report.selection.fit_average")
+    monkeypatch.delattr("bayesselect.report.analysis.fit")
     with pytest.raises(ValueError, match=message):
         select(table(), "y")
-
-
-def test_selector_in_a_pipeline():
-    X = simulated()
-    y = X.pop("y")
-    selector = ProjectionSelector(keep=["x5"]).set_output(transform="pandas")
-    assert list(selector.fit(X, y).transform(X.iloc[:1, ::-1])) == ["x1", "x2", "x5", "g"]
-    dummies = make_column_transformer((OneHotEncoder(), make_column_selector("g")), remainder="passthrough")
-    assert cross_val_score(make_pipeline(selector, dummies, LinearRegression()), X, y, cv=3).min() > 0.75
-    assert (
-        ProjectionSelector(min_features=2).fit(X, np.random.default_rng(5).normal(size=120)).support_.sum()
-        == 2
-    )
-
-
-@pytest.mark.filterwarnings("ignore::UserWarning")
-@parametrize_with_checks([ProjectionSelector("gaussian")])
-def test_estimator_checks(estimator, check):
-    check(estimator)
-
-
-@pytest.mark.slow
-@pytest.mark.filterwarnings("ignore::UserWarning")
-@parametrize_with_checks([ProjectionSelector()])
-def test_estimator_checks_with_the_family_left_open(estimator, check):
-    check(estimator)

@@ -25,7 +25,7 @@ def panel(rng, groups=120, size=6):
 
 
 def analyse(data, y, **options):
-    return select(data.assign(y=y), "y", groups="group", progressbar=False, **options)
+    return select(data.assign(y=y), "y", groups="group", progressbar=False, n_jobs=1, **options)
 
 
 @SEEDS

@@ -20,7 +20,7 @@ THREE = {"x0", "x1", "x2"}
 
 
 def select(data, target="y", **options):
-    return loud_select(data, target, progressbar=False, **options)
+    return loud_select(data, target, progressbar=False, n_jobs=1, **options)
 
 
 def noise(seed, rows=300, columns=12):
@@ -284,7 +284,7 @@ def test_survival_exposure_and_weights(seed):
     years = np.exp(1 + data.x2)
     counts = select(data.assign(y=rng.poisson(years * np.exp(eta)), years=years), exposure="years")
     assert counts.family == "poisson" and likely(counts) == {"x0", "x1"}
-    assert_allclose(counts.predict(data.assign(years=years)), years * counts.predict(data))
+    assert_allclose(counts.predict(data.assign(years=years)), years * counts.predict(data.assign(years=1)))
 
     weights = np.where(data.index < 250, 1000, 1)
     y = np.where(data.index < 250, data.x0, 3 * data.x1) + rng.normal(size=500) / np.sqrt(weights / 1000)

@@ -15,7 +15,7 @@ from bayesselect.families.registry import FAMILIES
 ROOT = Path(bayesselect.__file__).parent
 FOUNDATIONS = ["core", "families", "model", "adapters"]
 SUBJECTS = ["averaging", "projection", "comparison", "importance"]
-PACKAGES = [*FOUNDATIONS, *SUBJECTS, "report"]
+PACKAGES = [*FOUNDATIONS, *SUBJECTS, "selection", "report"]
 NOTEBOOKS = Path(__file__).parent.parent / "nbs"
 FOLDERS = sorted(
     {
