@@ -84,7 +84,7 @@ def _warn_of_leak(table: pd.DataFrame, found: Fit) -> None:
     if fault := check_leak(found, np.array([headline(outcome, each)[1] for each in by_size])).fault:
         warn([fault])
 
-# %% ../../nbs/report/15_estimators.ipynb #be965af0
+# %% ../../nbs/report/15_estimators.ipynb #a5e817ca
 class _SelectingEstimator(BaseEstimator):
     def __init__(
         self,
@@ -141,7 +141,7 @@ class _SelectingEstimator(BaseEstimator):
         self._table = table
         self._features = tuple(features.columns)
         for made_on_first_use in "report_", "submodel_":
-            vars(self).pop(made_on_first_use, None)
+            self.__dict__.pop(made_on_first_use, None)
         record_features(self, X, features)
         self.selected_ = self._found.selected
         self.support_ = np.array([name in self.selected_ for name in self._features])
