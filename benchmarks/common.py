@@ -23,6 +23,12 @@ def dataset(name: str) -> pd.DataFrame:
     return pd.read_csv(Path(os.environ["BAYESSELECT_DATA"]) / f"{name}.csv")
 
 
+def cases_folder() -> Path:
+    if "BAYESSELECT_CASES" not in os.environ:
+        sys.exit("Set BAYESSELECT_CASES to the folder that holds files/ and tables/.")
+    return Path(os.environ["BAYESSELECT_CASES"])
+
+
 def all_terms(data: pd.DataFrame, response: str) -> str:
     return f"{response} ~ " + " + ".join(data.columns.drop(response))
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 from common import dataset, fresh_process, main, report
+from fits import fitted, predicted
 from joblib import Parallel, delayed
 from scipy import special
 from sklearn.linear_model import LassoCV, LogisticRegressionCV
@@ -29,9 +30,9 @@ print(time.perf_counter() - start)
 """
 
 
-class Fit(NamedTuple):
+class Choice(NamedTuple):
     chosen: np.ndarray  # Whether each column was
-    predicted: np.ndarray  # For the new rows
+    guesses: np.ndarray  # For the new rows
 
 
 def correlated_columns(rng: np.random.Generator, rows: int, columns: int, correlation: float) -> pd.DataFrame:
@@ -47,15 +48,14 @@ def effects(rng: np.random.Generator, columns: int, real: int) -> np.ndarray:
     return beta
 
 
-def by_select(X: pd.DataFrame, y: np.ndarray, rows: int, **roles: np.ndarray) -> Fit:
+def by_select(X: pd.DataFrame, y: np.ndarray, rows: int, **roles: np.ndarray) -> Choice:
     """Fitted to the first `rows` rows."""
     data = X.assign(y=y, **roles)[:rows]
-    with muted():
-        found = select(data, "y", **{role: role for role in roles}, n_jobs=1, progressbar=False)
-    return Fit(X.columns.isin(found.selected), found.predict(X[rows:]))
+    found = fitted(data, "y", **{role: role for role in roles})
+    return Choice(X.columns.isin(found.selected), predicted(found, X[rows:]))
 
 
-def by_lasso(X: pd.DataFrame, y: np.ndarray, rows: int) -> Fit:
+def by_lasso(X: pd.DataFrame, y: np.ndarray, rows: int) -> Choice:
     filled = X.fillna(X[:rows].mean()).to_numpy()
     if y.dtype == bool:
         lasso = LogisticRegressionCV(
@@ -65,17 +65,19 @@ def by_lasso(X: pd.DataFrame, y: np.ndarray, rows: int) -> Fit:
             scoring="neg_log_loss",
             random_state=0,
         ).fit(filled[:rows], y[:rows])
-        return Fit(lasso.coef_[0] != 0, lasso.predict_proba(filled[rows:])[:, 1])
+        return Choice(lasso.coef_[0] != 0, lasso.predict_proba(filled[rows:])[:, 1])
     lasso = LassoCV().fit(filled[:rows], y[:rows])
-    return Fit(lasso.coef_ != 0, lasso.predict(filled[rows:]))
+    return Choice(lasso.coef_ != 0, lasso.predict(filled[rows:]))
 
 
-def compare(fits: dict[str, Fit], beta: np.ndarray, error: Callable[[np.ndarray], float]) -> dict[str, float]:
+def compare(
+    fits: dict[str, Choice], beta: np.ndarray, error: Callable[[np.ndarray], float]
+) -> dict[str, float]:
     figures = {}
-    for name, (chosen, predicted) in fits.items():
+    for name, (chosen, guesses) in fits.items():
         figures[f"false {name}"] = (chosen & (beta == 0)).sum()
         figures[f"missed {name}"] = (~chosen & (beta != 0)).sum()
-        figures[f"error {name}"] = error(predicted)
+        figures[f"error {name}"] = error(guesses)
     return figures
 
 
@@ -86,7 +88,7 @@ def linear_trial(rows: int, correlation: float, real: int, seed: int) -> dict[st
     beta = effects(rng, FEATURES, real)
     y = X.to_numpy() @ beta + rng.normal(size=len(X))
     fits = {"ours": by_select(X, y, rows), "lasso": by_lasso(X, y, rows)}
-    figures = compare(fits, beta, lambda predicted: np.mean((predicted - y[rows:]) ** 2))
+    figures = compare(fits, beta, lambda guesses: np.mean((guesses - y[rows:]) ** 2))
     return {"rows": rows, "correlation": correlation, "real": real} | figures
 
 
@@ -129,11 +131,11 @@ def kind_trial(kind: str, seed: int) -> dict[str, object]:
         y = np.minimum(times, rng.exponential(2, len(X)))
         roles["event"] = y == times
 
-    def error(predicted: np.ndarray) -> float:
+    def error(guesses: np.ndarray) -> float:
         new = y[KIND_ROWS:]
         if kind == "survival":
-            return 1 - concordance(new, roles["event"][KIND_ROWS:], predicted, np.ones(NEW_ROWS))
-        return log_loss(new, predicted) if kind == "binary" else np.mean((predicted - new) ** 2)
+            return 1 - concordance(new, roles["event"][KIND_ROWS:], guesses, np.ones(NEW_ROWS))
+        return log_loss(new, guesses) if kind == "binary" else np.mean((guesses - new) ** 2)
 
     fits = {"ours": by_select(X, y, KIND_ROWS, **roles)}
     if kind != "survival":  # scikit-learn has no lasso for it
@@ -170,7 +172,7 @@ def noise_columns() -> None:
     runs = []
     for seed in range(10):
         noise = pd.DataFrame(np.random.default_rng(seed).normal(size=(len(data), 87))).add_prefix("noise")
-        selected = select(data.join(noise), "siri", progressbar=False).selected
+        selected = fitted(data.join(noise), "siri").selected
         X = data.drop(columns="siri").join(noise)
         lasso = LassoCV().fit((X - X.mean()) / X.std(), data.siri)
         runs.append(

@@ -203,12 +203,12 @@ def log_evidence(log_likelihood, mean_and_precision, scales, rng):
     )
 
 
-def brute_force(X, log_likelihood, unit, extra=0):
+def brute_force(found, X, log_likelihood, unit, extra=0):
     """Each column's probability under `PRIOR`. `log_likelihood` takes linear predictors and `extra` parameters."""
     rng = np.random.default_rng(0)
     X = unit * (X - X.mean(axis=0)) / X.std(axis=0)
     models = np.array(list(itertools.product([False, True], repeat=X.shape[1])))
-    rates, log_rates = PRIOR.acting(X.shape[1], len(X))
+    rates, log_prior = PRIOR.acting(X.shape[1], len(X), found.model.average.information)
     posterior = []
     for model in models:
         columns = np.column_stack([np.ones(len(X)), X[:, model]])
@@ -226,10 +226,8 @@ def brute_force(X, log_likelihood, unit, extra=0):
         )
         precision = np.atleast_2d(precision)
         by_typical = log_evidence(of_draws, (mode, (precision + precision.T) / 2), size - 1, rng)
-        of_size = special.logsumexp(
-            log_rates + model.sum() * np.log(rates) + (~model).sum() * np.log1p(-rates)
-        )
-        posterior.append(of_size + special.logsumexp(by_typical + PRIOR.log_typical[0]))
+        of_size = model.sum() * np.log(rates) + (~model).sum() * np.log1p(-rates)
+        posterior.append(special.logsumexp(log_prior + of_size[:, None] + by_typical))
     return special.softmax(posterior) @ models
 
 
@@ -241,10 +239,10 @@ def correlated(seed, rows):
 def binary_probabilities(seed, rows, strength):
     data, rng = correlated(seed, rows)
     y = (strength * (data.x0 - 0.7 * data.x2) + rng.logistic(size=rows) > 0).to_numpy()
-    exact = brute_force(
-        data.to_numpy(), lambda eta, _: special.log_expit(eta * (2 * y - 1)).sum(axis=1), np.pi / 3**0.5
+    found = fitted(data, y, linear=True)
+    exact = brute_force(found, data.to_numpy(), lambda eta, _: special.log_expit(eta * (2 * y - 1)).sum(axis=1), np.pi / 3**0.5
     )
-    return probabilities(fitted(data, y, linear=True)).to_numpy(), exact
+    return probabilities(found).to_numpy(), exact
 
 
 @SEEDS
@@ -264,8 +262,9 @@ def test_strong_effects_in_forty_binary_rows(seed):
 def test_count_probabilities_are_those_of_brute_force(seed):
     data, rng = correlated(seed, 80)
     y = rng.poisson(np.exp(0.3 + 0.3 * data.x0 - 0.2 * data.x2))
-    exact = brute_force(data.to_numpy(), lambda eta, _: (y * eta - np.exp(eta.clip(max=50))).sum(axis=1), 1.0)
-    assert_allclose(probabilities(fitted(data, y, linear=True, family="poisson")), exact, atol=0.03)
+    found = fitted(data, y, linear=True, family="poisson")
+    exact = brute_force(found, data.to_numpy(), lambda eta, _: (y * eta - np.exp(eta.clip(max=50))).sum(axis=1), 1.0)
+    assert_allclose(probabilities(found), exact, atol=0.03)
 
 
 @SEEDS
@@ -291,6 +290,6 @@ def test_grouped_probabilities_are_those_of_brute_force(seed):
             - (means**2).sum(axis=1) / of_means
         ) / 2
 
-    exact = brute_force(data.to_numpy(), log_likelihood, y.std(), extra=2)
     found = fitted(data.assign(group=group), y, linear=True, family="gaussian", groups=("group",))
+    exact = brute_force(found, data.to_numpy(), log_likelihood, y.std(), extra=2)
     assert_allclose(probabilities(found)[list(data)], exact, atol=0.03)

@@ -45,7 +45,7 @@ def _check(
         assumption, test, Diagnostic(code, Severity.UNRELIABLE, sentence, remedy) if has_failed else None
     )
 
-# %% ../../../nbs/selection/appraise/08_checks.ipynb #7c165a08
+# %% ../../../nbs/selection/appraise/08_checks.ipynb #b54bea70
 _LEAST_EVENTS = 10
 
 
@@ -95,7 +95,9 @@ def check_leak(found: Fit, curve: Array) -> Check:
 
 def check_gain(found: Fit, measure: str, score: float, constant: float) -> Check:
     "Whether the selection predicts better than a `constant` does."
-    is_chosen = found.size > len(found.study.kept)
+    is_chosen = (
+        found.size > len(found.study.kept) and found.model.cut is None
+    )  # Hazards that cross have no one order
     name = {"r2": "an R²", "auc": "an AUC"}.get(measure, "a concordance")
     sentence = f"On held-out rows the model is worse than a constant: it has {name} of {score:z.2f}."
     return _check(

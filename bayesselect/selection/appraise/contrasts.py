@@ -24,7 +24,7 @@ from ..terms.equation import Equation
 from ..terms.gaps import spaced_rows
 from ..terms.grids import Position
 
-# %% ../../../nbs/selection/appraise/05_contrasts.ipynb #8721cf2d
+# %% ../../../nbs/selection/appraise/05_contrasts.ipynb #1c31560b
 DIFFERENCE = "difference"
 
 
@@ -32,7 +32,7 @@ def effect_scale(family: Family) -> str:
     "What a family's contrast is, or its exponential."
     if family.takes_censoring:
         return "hazard ratio"
-    if family.link_name in ("logit", "softmax"):
+    if family.link_name in ("logit", "softmax") and not isinstance(family, Distributional):
         return "odds ratio"
     if family.support.lower == 0:
         return "rate ratio" if family.support.discrete else "ratio of means"

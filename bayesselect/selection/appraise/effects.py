@@ -64,7 +64,7 @@ class Effects:
         labels = pd.Index(self.labels, name="variable", tupleize_cols=False)
         return pd.DataFrame(values, labels, ["estimate", "lower", "upper"]).assign(scale=list(self.scales))
 
-# %% ../../../nbs/selection/appraise/06_effects.ipynb #b42169ad
+# %% ../../../nbs/selection/appraise/06_effects.ipynb #621450d5
 class Comparison(NamedTuple):
     "Some cases of one variable, each against its baseline."
 
@@ -74,8 +74,13 @@ class Comparison(NamedTuple):
     row_weights: Array  # (cases, rows)
 
 
-def row_shares(model: Counterfactual, can_occur: Array) -> Array:
-    "Each row's share of the (cases, rows) in which a contrast can occur. Where there are none, all the rows share."
+def row_shares(model: Counterfactual, name: Hashable, can_occur: Array) -> Array:
+    "Each row's share of the (cases, rows) in which a variable's contrast can occur. Where there are none, all the rows share."
+    for other, filler in model.equation.layout.fillers.items():
+        if any(
+            neighbour.name == name for neighbour in filler.neighbours
+        ):  # It would move the other's guess too
+            can_occur = can_occur & ~np.isnan(filler.own[0].of(model.values[other]))
     weights = (can_occur | ~can_occur.any(axis=1, keepdims=True)) * model.weights
     return weights / weights.sum(axis=1, keepdims=True)
 
@@ -108,7 +113,7 @@ def two_values(model: Counterfactual, name: Hashable) -> Array | None:
     seen = np.unique(numbers[~np.isnan(numbers)])
     return seen if len(seen) == 2 else np.array([variable.low, variable.high])
 
-# %% ../../../nbs/selection/appraise/06_effects.ipynb #1c49a2ae
+# %% ../../../nbs/selection/appraise/06_effects.ipynb #eaaf7f61
 _STEP = 0.25  # Deviations to either side
 _EXCLUSIVE = 5.0  # Two indicators that never meet exclude each other if chance would have them meet so often
 
@@ -141,7 +146,7 @@ def _of_indicator(
         label = f"{name}[against {first}]"
     for other in rivals:
         can_occur &= ~is_on[other]
-    return Comparison([label], after, before, row_shares(model, can_occur[None]) / np.ptp(ends))
+    return Comparison([label], after, before, row_shares(model, name, can_occur[None]) / np.ptp(ends))
 
 
 def _of_number(model: Counterfactual, number: Number) -> Comparison:
@@ -153,7 +158,7 @@ def _of_number(model: Counterfactual, number: Number) -> Comparison:
     lower, upper = np.clip(
         np.nan_to_num(numbers, nan=number.low) + [[-step], [step]], number.low, number.high
     )
-    weights = row_shares(model, codes[None] == 0) / (upper - lower)
+    weights = row_shares(model, number.name, codes[None] == 0) / (upper - lower)
     return Comparison(
         [number.name],
         model.setting(number.name, upper[None]),
@@ -167,9 +172,9 @@ def _of_levels(model: Counterfactual, factor: Factor, likely: Sequence[Block]) -
     can_occur = overlap(model, factor.name, likely, levels)
     labels: list[Hashable] = [f"{factor.name}[{level}]" for level in (*factor.levels, OTHER)[1 : len(levels)]]
     after, before = model.setting(factor.name, levels[1:, None]), model.setting(factor.name, levels[:1, None])
-    return Comparison(labels, after, before, row_shares(model, can_occur[1:] & can_occur[0]))
+    return Comparison(labels, after, before, row_shares(model, factor.name, can_occur[1:] & can_occur[0]))
 
-# %% ../../../nbs/selection/appraise/06_effects.ipynb #67af2878
+# %% ../../../nbs/selection/appraise/06_effects.ipynb #b8009b25
 OTHER = "(other)"
 CYCLES = {"year": "season", "week": "weekday", "day": "hour"}
 
@@ -215,7 +220,7 @@ def special_comparisons(model: Counterfactual, name: Hashable) -> Iterator[tuple
                 else "missing"
             )
             after = model.without_value(name, code)
-            weights = row_shares(model, ~np.isnan(own.numbers)[None])
+            weights = row_shares(model, name, ~np.isnan(own.numbers)[None])
             yield (
                 word,
                 Comparison(
@@ -223,10 +228,10 @@ def special_comparisons(model: Counterfactual, name: Hashable) -> Iterator[tuple
                 ),
             )
 
-# %% ../../../nbs/selection/appraise/06_effects.ipynb #0fb1e53e
+# %% ../../../nbs/selection/appraise/06_effects.ipynb #5b0c17b5
 def _of_cycle(model: Counterfactual, name: Hashable, cycle: str) -> Comparison:
     days, names = cycle_phases(cycle)
-    weights = row_shares(model, np.tile(model.values[name].codes == 0, (len(days), 1)))
+    weights = row_shares(model, name, np.tile(model.values[name].codes == 0, (len(days), 1)))
     first = model.setting(name, days[:1, None], cycle)
     if cycle == "week":
         labels: list[Hashable] = [f"{name}[weekday: {day}]" for day in names[1:]]

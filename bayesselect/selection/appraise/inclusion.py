@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Inclusion', 'weigh_variables', 'StandIns', 'find_stand_ins']
 
-# %% ../../../nbs/selection/appraise/04_inclusion.ipynb #439d4ab3
+# %% ../../../nbs/selection/appraise/04_inclusion.ipynb #2992bc7d
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ from ...averaging.surrogate.quadratic import Surrogate
 from ...averaging.surrogate.space import Space, StateTable
 from ...core.checks import Array
 from ...core.compiled import as_lists
-from ..fit.prior import PRIOR, SCALES, TYPICAL, Beliefs
+from ..fit.prior import SCALES, TYPICAL, Beliefs
 from ..fit.quadratic import positive_inverse
 from ..fit.reference import Average
 from ..terms.catalogue import Catalogue
@@ -72,7 +72,7 @@ def _real_correction(average: Average, own: Sequence[tuple[int, int, slice]]) ->
         remainders.append(likelihood.loss(local) - promised)
     return float(np.nan_to_num(remainders[0] - remainders[1]))
 
-# %% ../../../nbs/selection/appraise/04_inclusion.ipynb #439cf700
+# %% ../../../nbs/selection/appraise/04_inclusion.ipynb #e9e55e29
 class Inclusion(NamedTuple):
     "The evidence that each of a catalogue's variables acts."
 
@@ -130,8 +130,7 @@ def _closeness(hessian: Array, widths: Array) -> Array:
 def _space(beliefs: Beliefs, others: Array, widths: Array, typical: float) -> Space:
     "The prior over the sets of some variables and their typical scale, given the `others`' log Bayes factors at each scale."
     rates = beliefs.rates[:, None]
-    joint = beliefs.log_rate_prior[:, None] + PRIOR.log_typical[0]
-    joint += np.logaddexp(np.log1p(-rates), np.log(rates) + others[:, None]).sum(axis=0)
+    joint = beliefs.log_prior + np.logaddexp(np.log1p(-rates), np.log(rates) + others[:, None]).sum(axis=0)
     sizes = np.arange(len(widths) + 1)
     of_sizes = (
         special.logsumexp(joint, axis=1)[:, None]
@@ -147,7 +146,7 @@ def _space(beliefs: Beliefs, others: Array, widths: Array, typical: float) -> Sp
         log_scale_prior=special.log_softmax(special.logsumexp(joint, axis=0)),
     )
 
-# %% ../../../nbs/selection/appraise/04_inclusion.ipynb #1f1ba912
+# %% ../../../nbs/selection/appraise/04_inclusion.ipynb #f98ef0e7
 def weigh_variables(average: Average, seed: int) -> Inclusion:
     "The posterior over which variables act."
     beliefs = cast(Beliefs, average.beliefs)
@@ -165,15 +164,11 @@ def weigh_variables(average: Average, seed: int) -> Inclusion:
             correction[name] = _real_correction(average, lines[name])
     log_odds = beliefs.log_odds + correction
     holds = rng.random((_CHAINS * _STATES, len(log_odds))) < special.expit(log_odds)
-    prior_log_odds = float(special.logit(special.softmax(beliefs.log_rate_prior) @ beliefs.rates))
+    prior_log_odds = float(special.logit(special.softmax(beliefs.log_prior).sum(axis=1) @ beliefs.rates))
 
     sizes = np.cumsum([sum(columns.stop - columns.start for *_, columns in lines[name]) for name in ranked])
     names = np.array(ranked, int)[sizes <= _MOST_SAMPLED]
-    scale = int(
-        special.logsumexp(
-            beliefs.log_rate_prior[:, None] + PRIOR.log_typical[0] + beliefs.evidence[0], axis=0
-        ).argmax()
-    )
+    scale = int(special.logsumexp(beliefs.log_prior + beliefs.evidence[0], axis=0).argmax())
     has_rival = np.zeros(len(names), bool)
     if len(names) > 1:
         hessian, _, widths = _rivalry(average, lines, names.tolist(), TYPICAL[scale])

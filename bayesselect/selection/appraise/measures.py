@@ -101,7 +101,7 @@ def risks_of(parts: Sequence[HeldOut], time: float) -> Array:
         ]
     )
 
-# %% ../../../nbs/selection/appraise/01_measures.ipynb #efff47a6
+# %% ../../../nbs/selection/appraise/01_measures.ipynb #36d5fc2f
 def _area(y: Array, risk: Array, weights: Array) -> float:
     ranks = np.unique(risk, return_inverse=True)[1]
     cases, controls = np.bincount(ranks, weights * y), np.bincount(ranks, weights * (1 - y))
@@ -110,14 +110,10 @@ def _area(y: Array, risk: Array, weights: Array) -> float:
 
 
 def _concordance(outcome: Outcome, predicted: Array) -> float:
-    y, event, weights = outcome.y, 1.0 * (outcome.event == 1), cast(Array, outcome.weights)
-    if (
-        outcome.entry is not None
-    ):  # A row is not at risk before it enters, so it is taken away again up to then
-        y, event = np.append(y, outcome.entry), np.append(event, 0 * event)
-        predicted, weights = np.tile(predicted, 2), np.append(weights, -weights)
     try:
-        return concordance(y, event, predicted, weights)
+        return concordance(
+            outcome.y, 1.0 * (outcome.event == 1), predicted, cast(Array, outcome.weights), outcome.entry
+        )
     except ValueError:  # No pair can be compared
         return np.nan
 
@@ -170,7 +166,7 @@ def measures(outcome: Outcome, predicted: Array) -> dict[str, float]:
         }
     return found | {"calibration_in_the_large": shares @ (y - predicted)}
 
-# %% ../../../nbs/selection/appraise/01_measures.ipynb #3ecdc235
+# %% ../../../nbs/selection/appraise/01_measures.ipynb #4e860a9e
 _PARTS = 20
 
 
@@ -185,7 +181,11 @@ def measured(parts: Sequence[HeldOut], time: float | None, errors: bool = True) 
         some = replace(outcome, weights=weights).take(rows)
         found = measures(some, predicted[rows])
         if time is not None and risks is not None and some.y.max() > time:
-            found |= measures(by_time(some, time), risks[rows])
+            binary = by_time(some, time)
+            in_the_large = np.average(binary.y, weights=binary.weights) - np.average(
+                risks[rows], weights=some.weights
+            )
+            found |= measures(binary, risks[rows]) | {"calibration_in_the_large": in_the_large}
         return found
 
     weights = cast(Array, outcome.weights)

@@ -52,7 +52,7 @@ class Profile:
     trend: Trend
     aspect: str = ""  # "gaps" for gaps and special values, or a date's "season", "weekday" or "hour"
 
-# %% ../../../nbs/selection/appraise/07_profiles.ipynb #df7e21c8
+# %% ../../../nbs/selection/appraise/07_profiles.ipynb #11e7dbbd
 _PLACES = 25
 _TAIL = 0.02  # Of the rows at each end, which are not drawn
 _MOST_ROWS = 100
@@ -140,10 +140,14 @@ def _profile(
     series, mixture = output_series(model, axis.name, likely)
     if axis.levels and not axis.cycle:
         can_occur = overlap(model, axis.name, likely.blocks, axis.numbers)
-        contrast = _along(model, axis, row_shares(model, can_occur & can_occur[0]), mixture, {})
+        contrast = _along(model, axis, row_shares(model, axis.name, can_occur & can_occur[0]), mixture, {})
     else:
         contrast = _along(
-            few, axis, row_shares(few, np.ones((len(axis.numbers), len(few.weights)), bool)), mixture, {}
+            few,
+            axis,
+            row_shares(few, axis.name, np.ones((len(axis.numbers), len(few.weights)), bool)),
+            mixture,
+            {},
         )
     is_date = _is_date(model, axis)
     own = set(model.grids(axis.name, axis.cycle))
@@ -207,7 +211,7 @@ def _interaction(
             _round(quantiles if np.ptp(quantiles) else by.numbers[[0, -1]], np.ptp(by.numbers))
         )
         labels = [cast(Number, model.equation.layout.variables[by.name]).spell(number) for number in numbers]
-    weights = row_shares(few, np.ones((len(axis.numbers), len(few.weights)), bool))
+    weights = row_shares(few, axis.name, np.ones((len(axis.numbers), len(few.weights)), bool))
     mixture = output_series(model, axis.name, likely)[1]
     contrasts = [
         _along(few, axis, weights, mixture, few.setting(by.name, np.array([[number]]), by.cycle))

@@ -5,13 +5,13 @@
 # %% auto #0
 __all__ = ['on_common_columns', 'by_period', 'point_variances', 'flattening', 'intercept_shifts']
 
-# %% ../../../nbs/selection/fit/14_equations.ipynb #8a686e81
+# %% ../../../nbs/selection/fit/14_equations.ipynb #c1fde32e
 from collections.abc import Sequence
 
 import numpy as np
 
 from ...core.checks import Array
-from ...families.interface import REALS, Family
+from ...families.interface import Family
 from ...families.links import LINKS
 from .likelihood import is_logistic
 from .periods import PERIOD
@@ -71,7 +71,7 @@ def point_variances(equation: Equation, positions: Sequence[Position]) -> tuple[
         variances.append(by_point)
     return tuple(variances)
 
-# %% ../../../nbs/selection/fit/14_equations.ipynb #529e31ad
+# %% ../../../nbs/selection/fit/14_equations.ipynb #d5c94ae9
 def flattening(family: Family, deviation: float) -> float:
     "The factor on the log odds that averages them over a normal uncertainty."
     return (1 + (16 * np.sqrt(3) / (15 * np.pi) * deviation) ** 2) ** -0.5 if is_logistic(family) else 1.0
@@ -80,11 +80,9 @@ def flattening(family: Family, deviation: float) -> float:
 def intercept_shifts(family: Family, eta: Array, aux: Array, outcome: Outcome) -> Array:
     "For (predictors, fits, rows) values, what each fit's first intercept needs for its mean to be the outcome's."
     shifts = np.zeros(eta.shape[1])
-    if family.has_classes or family.takes_censoring or family.support is REALS:
-        return shifts
     trials = np.ones(len(outcome.y)) if outcome.trials is None else outcome.trials
     weights = trials * (1 if outcome.weights is None else outcome.weights)
-    link = LINKS["logit" if family.link_name == "logit" else "log"]
+    link = LINKS["log"] if family.support.lower == 0 and family.link_name != "logit" else family.link
     wanted = link.predictor(np.average(outcome.y / trials, weights=weights))
     eta = eta.copy()
     eta[0] += 0 if outcome.exposure is None else np.log(outcome.exposure)

@@ -26,12 +26,13 @@ from .reference import Average
 from ..read.outcome import Outcome
 from ..terms.bases import least_rows
 
-# %% ../../../nbs/selection/fit/08_family.ipynb #ac262e1b
+# %% ../../../nbs/selection/fit/08_family.ipynb #2e8b6724
 _FEW_VALUES = 7
 _SMALL_COUNT = 10  # An outcome that never comes this low was more likely measured than counted
 _LARGE_COUNT = 1000  # Counts with a larger median are as good as continuous
 _LEAST_SKEW = 0.2
 _MANY_ZEROS = 0.1
+_FIT_A_CENTRE = ("t", "lognormal", "hurdle_lognormal")
 
 
 def _for_numbers(outcome: Outcome) -> list[list[str]]:
@@ -71,13 +72,13 @@ def _for_numbers(outcome: Outcome) -> list[list[str]]:
         links.append(["cumulative", "categorical"])
     return [names for names in links if names]
 
-# %% ../../../nbs/selection/fit/08_family.ipynb #d511d7ac
+# %% ../../../nbs/selection/fit/08_family.ipynb #f3608862
 def family_called(name: str) -> Family:
     "The family of this name, with its safest link."
     return ALL_FAMILIES[name](ALL_FAMILIES[name].safe_link)
 
 
-def families_for(outcome: Outcome, name: str | None) -> list[list[Family]]:
+def families_for(outcome: Outcome, name: str | None, has_kept: bool = False) -> list[list[Family]]:
     "The family that is named, or else those to try, by link and with the plainest first."
     if name is not None:
         names = [[name]]
@@ -87,6 +88,8 @@ def families_for(outcome: Outcome, name: str | None) -> list[list[Family]]:
         names = [["binomial", "beta_binomial"]]
     elif outcome.classes is None:
         names = _for_numbers(outcome)
+        if has_kept:  # Its effect must be one on the mean, and not on a centre
+            names = [[name for name in alike if name not in _FIT_A_CENTRE] for alike in names]
     elif len(outcome.classes) == 2:
         names = [["bernoulli"]]
     else:
@@ -111,7 +114,7 @@ def left_out(average: Average) -> Array:
         own -= leverage / (1 - leverage) * working.score / working.weight
     return eta
 
-# %% ../../../nbs/selection/fit/08_family.ipynb #1458b5e3
+# %% ../../../nbs/selection/fit/08_family.ipynb #832853bc
 class _Trial(NamedTuple):
     "How a family predicts each row without it."
 
@@ -138,6 +141,8 @@ def _trial(average: Average, family: Family, outcome: Outcome) -> _Trial:
                 np.log(fitted.cdf(y + 0.5, eta, aux) - fitted.cdf(y - 0.5, eta, aux))[0],
                 np.minimum(elpd, -25),
             )
+    if fitted.support.lower == 0 and not fitted.support.discrete:  # As the predictor's intercept will be set
+        mean *= y.sum() / np.minimum(mean, 2 * y.max()).sum()
     if fitted.has_classes:
         mean = mean @ (np.arange(mean.shape[1]) if outcome.classes else np.array(response.classes, float))
     mean = np.nan_to_num(mean * response.trials).clip(outcome.y.min(), outcome.y.max() + np.ptp(outcome.y))
@@ -182,7 +187,7 @@ def _takes_over(challenger: _Trial, holder: _Trial, y: Array, same_link: bool) -
         return True
     bias, bias_error = _total(challenger.errors)
     is_biased = abs(bias) > max(_CLEAR * bias_error, abs(holder.errors.sum()))
-    if is_biased or loss > max((_CLEAR if same_link else 1) * loss_error, negligible):
+    if is_biased or loss > max(_CLEAR * loss_error, negligible):
         return False
     if same_link:
         is_plainer = len(challenger.average.aux) < len(holder.average.aux)

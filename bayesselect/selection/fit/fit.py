@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Options', 'Fit', 'fit']
 
-# %% ../../../nbs/selection/fit/16_fit.ipynb #72df0ab3
+# %% ../../../nbs/selection/fit/16_fit.ipynb #fe453c3a
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -18,6 +18,7 @@ from ...adapters.tables.factors import FEW_LEVELS
 from ...core.checks import Array, check_count, check_option
 from ...core.settings import one_blas_thread
 from ...families.censoring.survival import Cox
+from ...families.continuous.normal import StudentT
 from ...families.interface import REALS, Family
 from ...model.draws import Draws
 from bayesselect.selection.fit.equations import (
@@ -36,7 +37,7 @@ from .quadratic import make_quadratic
 from .reference import Average
 from .search import Candidates, best_size, rank_variables, variable_price
 from .shared import SharedEffect
-from .submodel import prior_deviations, project_average
+from .submodel import across_groups, prior_deviations, project_average
 from ..predictor.hazards import Hazards
 from ..predictor.predictor import NewRows, Predictor, values_in
 from ..read.study import Study
@@ -80,7 +81,7 @@ class Fit:
     def selected(self) -> list[Hashable]:
         return self.ranked[: self.size]
 
-# %% ../../../nbs/selection/fit/16_fit.ipynb #a6d038ad
+# %% ../../../nbs/selection/fit/16_fit.ipynb #1be2bc31
 _MOST_RANKED = 150
 
 
@@ -95,9 +96,7 @@ def _candidates(model: StudyModel, kept: Collection[Hashable]) -> tuple[Catalogu
     lookups = []
     for place, effect in enumerate(average.shared.effects):
         if _is_own(effect):
-            by_row = np.array(
-                [average.shared.by_row(solution.levels)[place] for solution in average.solutions]
-            )
+            by_row = average.shared_by_row(place)
             catalogue, block = with_lookup(catalogue, effect, catalogue.layout.variables[effect.name], by_row)
             lookups.append(block)
     parts = []
@@ -144,7 +143,7 @@ def _contenders(model: StudyModel, parts: Sequence[Candidates], most: int) -> li
     ]
     return sorted(names, key=lambda name: -explained[name])[:most]
 
-# %% ../../../nbs/selection/fit/16_fit.ipynb #8fe3828f
+# %% ../../../nbs/selection/fit/16_fit.ipynb #3ed6585a
 def _reported_family(model: StudyModel) -> Family:
     family = model.family if model.sign else reported(model.average.likelihood.family, np.empty(0))[0]
     if not isinstance(family, Cox):
@@ -167,14 +166,17 @@ def _equation(
     family = _reported_family(model)
     coefs = reported(model.average.likelihood.family, coefs)[1] * (model.sign or 1)
     points = (coefs if is_path else coefs.mean(axis=1, keepdims=True)) * flattening(family, deviation)
-    if not (family.has_classes or family.takes_censoring or family.support is REALS):
+    is_centred = (
+        isinstance(family, StudentT) and not model.average.shared.effects
+    )  # A mean of long tails is no guide
+    if not (family.has_classes or family.takes_censoring or is_centred):
         eta = points[..., :1].repeat(catalogue.rows, axis=2)
         for block, place in zip(blocks, block_slices(blocks, start=1)):
             eta += points[..., place] @ catalogue.columns(block)
         shifts = intercept_shifts(family, eta, aux.mean(axis=1), model.outcome)
         points[0, :, 0] += shifts
-        if model.sign:  # Matched sets say nothing of the intercept
-            coefs[0, :, 0] = points[0, :, 0]
+        if model.sign or family.support is REALS:  # Matched sets say nothing of the intercept
+            coefs[0, :, 0] += shifts
     points = by_period(catalogue, blocks, points)[1]
     blocks, coefs = by_period(catalogue, blocks, coefs)
     layout = catalogue.layout.restrict(blocks)
@@ -194,21 +196,19 @@ def _equation(
 _MOST_ROWS = 2000
 
 
-def _shared_deviation(average: Average, places: Iterable[int]) -> float:
+def _shared_variance(average: Average, places: Iterable[int]) -> float:
     "Of some shared effects together, in a new group."
     variance = 0.0
     for place in places:
         effect = average.shared.effects[place]
         if effect.kind == "serial":  # A random walk has no variance of its own, so take what was seen
-            variance += np.mean(
-                [average.shared.by_row(solution.levels)[place].var() for solution in average.solutions]
-            )
+            variance += average.shared_by_row(place).var(axis=1).mean()
         else:
             variance += (
                 np.mean([np.exp(part.shared[average.shared.places[place].start]) for part in average.parts])
                 * average.shared.unit**2
             )
-    return float(np.sqrt(variance))
+    return variance
 
 
 def _submodel(
@@ -231,13 +231,17 @@ def _submodel(
         return names.issuperset(block.variables) and (known or block.kind != "between")
 
     rng = np.random.default_rng(options.seed)
-    projected = project_average(average, is_wanted, free, dropped, study.kept, rng, options.draws)
+    left_out = sum(average.shared_by_row(place) for place in dropped) + (
+        0.0 if known else across_groups(average)
+    )
+    projected = project_average(average, is_wanted, free, left_out, study.kept, rng, options.draws)
     blocks, coefs = on_common_columns(projected.blocks, projected.coefs)
     shared = replace(average.shared, effects=tuple(effects[place] for place in free))
     variables = {
         each.name: each for each in (*study.groups, *filter(None, [study.time]))
     } | catalogue.layout.variables
-    level_variances = {}
+    level_variances: dict[Hashable, float] = {}
+    variance = _shared_variance(average, unknown)
     for effect, levels in zip(shared.effects, shared.levels):
         if effect.kind == "matched" or (effect.line is not None and not is_wanted(effect.line)):
             continue
@@ -253,9 +257,11 @@ def _submodel(
         level_variances[effect.name] = (
             level_variances.get(effect.name, 0) + projected.level_variances[levels].mean()
         )
+        if _is_own(effect):  # Rare labels have no point, and dates are smoothed
+            variance += np.var(by_row - catalogue.columns(block))
         blocks.append(block)
         coefs = np.concatenate([coefs, np.eye(len(coefs))[:, None].repeat(options.draws, axis=1)], axis=2)
-    equation = _equation(model, catalogue, blocks, coefs, projected.aux, _shared_deviation(average, unknown))
+    equation = _equation(model, catalogue, blocks, coefs, projected.aux, float(np.sqrt(variance)))
 
     variances = list(equation.variances)
     for block in equation.layout.blocks:
@@ -264,14 +270,15 @@ def _submodel(
     return replace(equation, variances=tuple(variances))
 
 
-def _group_like(layout: Layout) -> Iterator[Hashable]:
+def _group_like(study: Study, layout: Layout) -> Iterator[Hashable]:
     looked_up = {block.variables[0] for block in layout.blocks if block.kind == "shared"}
-    for name, variable in layout.variables.items():
-        if (
+    for name, variable in study.variables.items():
+        has_many = (
             len(variable.levels) > FEW_LEVELS
             if isinstance(variable, Factor)
             else name in looked_up and not variable.is_date
-        ):
+        )
+        if has_many and name in layout.variables:
             yield name
 
 
@@ -284,7 +291,7 @@ def _predictor(study: Study, model: StudyModel, equation: Equation, known: Equat
         study.roles, keep=study.kept, features=None, order=None if study.time is None else study.time.name
     )
     predictor = Predictor(roles, family, equation, known, None if classes is None else tuple(classes))
-    predictor = replace(predictor, group_like=tuple(_group_like(equation.layout)))
+    predictor = replace(predictor, group_like=tuple(_group_like(study, equation.layout)))
     if isinstance(family, Hazards):
         some = spaced_rows(len(study), _MOST_ROWS)
         new = NewRows(values_in(model.values, some), np.zeros(len(y[some]), bool), np.zeros(1), np.ones(1))
@@ -294,15 +301,10 @@ def _predictor(study: Study, model: StudyModel, equation: Equation, known: Equat
             centre=float(predictor.expected(new).mean()),
             follow_up=float(np.ceil(y.max() / digit) * digit),
         )
-    if family.support is REALS and y.min() >= 0:
-        return replace(predictor, bounds=(0.0, 1.0 if y.max() <= 1 else np.inf))
-    is_share = classes is None and not family.support.discrete and y.max() <= 1
-    is_numeric = outcome.classes is None and family.ordered
-    return replace(
-        predictor,
-        is_numeric=is_numeric,
-        bounds=(0.0, 1.0) if is_share and outcome.exposure is None else predictor.bounds,
-    )
+    if classes is not None:
+        return replace(predictor, is_numeric=outcome.classes is None and family.ordered)
+    is_share = y.max() <= 1 and outcome.exposure is None and not family.support.discrete
+    return predictor if y.min() < 0 else replace(predictor, bounds=(0.0, 1.0 if is_share else np.inf))
 
 # %% ../../../nbs/selection/fit/16_fit.ipynb #c5ac3d13
 def fit(study: Study, options: Options) -> Fit:

@@ -152,7 +152,7 @@ class RowLikelihood:
         )
         return information
 
-# %% ../../../nbs/selection/fit/01_likelihood.ipynb #f27bd097
+# %% ../../../nbs/selection/fit/01_likelihood.ipynb #b1e9c658
 def outcome_response(
     outcome: Outcome, family: Family, weight_type: str = "precision", cause: int = 1
 ) -> Response:
@@ -186,15 +186,12 @@ def make_likelihood(
         return _hazards(outcome, response, weight_type, cut)
     if family.predictor_per_class:
         family = EachClass(family.link_name)
+    if isinstance(family, ExtraZeros):
+        family = Distributional(family, ("psi",))
     guess = response.guess(family, offset)
     if family.least_squares:
         guess = guess._replace(unit=float(np.exp(guess.aux[0])))
     target = response.target(family)
-    if isinstance(family, ExtraZeros):
-        guess = Guess(
-            np.append(guess.intercepts, guess.aux[-1]), guess.unit, guess.aux[:-1], guess.aux_sd[:-1]
-        )
-        family = Distributional(family, ("psi",))
     return RowLikelihood(family, target, response.counts, offset, guess)
 
 

@@ -60,7 +60,7 @@ class StudyModel(NamedTuple):
     def cut(self) -> float | None:
         return self.change.cut if self.change and PERIOD in self.average.catalogue.names else None
 
-# %% ../../../nbs/selection/fit/15_model.ipynb #5aa92d88
+# %% ../../../nbs/selection/fit/15_model.ipynb #6259f630
 _TRIAL_ROWS = 3000
 _HASTY = 0.02  # The patience of a fit that will go on
 _CLEARLY_ALIKE = 3.5  # Standard errors
@@ -76,7 +76,7 @@ def _start(
 
 def _family(study: Study, screen: Screen, held: Array) -> tuple[Family, Average | None, list[str]]:
     "The family, and its fit if that had all the rows."
-    families = families_for(study.outcome, study.roles.family)
+    families = families_for(study.outcome, study.roles.family, bool(study.kept))
     if sum(map(len, families)) == 1:
         return families[0][0], None, []
     outcome = study.outcome
@@ -114,7 +114,7 @@ def _with_evidence(average: Average, study: Study) -> Average:
             and not effect.is_declared
             and not (study.values[effect.name].numbers % 1 > 0).any()
         ):
-            own = np.array([average.shared.by_row(solution.levels)[place] for solution in average.solutions])
+            own = average.shared_by_row(place)
             scores = average.scores + own * [working.weight for working in average.workings]
             sums = np.array([np.bincount(effect.codes, score) for score in scores])
             information = np.array(

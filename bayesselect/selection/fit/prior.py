@@ -18,7 +18,7 @@ from scipy import special, stats
 from ...core.checks import Array
 from .quadratic import Solved
 
-# %% ../../../nbs/selection/fit/05_prior.ipynb #49bc33db
+# %% ../../../nbs/selection/fit/05_prior.ipynb #b93b8cbb
 @dataclass(frozen=True, eq=False)
 class Prior:
     "Every number that shapes the prior."
@@ -29,6 +29,9 @@ class Prior:
         0.6  # The doubt about those, as the scale of a logistic distribution for their logarithms
     )
     scale_spread: float = 0.15  # The same, for a term's scale around the typical one
+    least_scale: float = (
+        1.5  # In standard errors. Lines that are typically smaller could not be told from none
+    )
     most_acting: float = 0.95  # The largest probability that a variable acts
     rows_per_effect: float = 2.0  # More variables are not expected to act than the rows over this
     hedge: float = (
@@ -42,16 +45,16 @@ class Prior:
         density = stats.logistic.pdf(np.log(SCALES), np.log(TYPICAL)[:, None], self.scale_spread)
         return density / density.sum(axis=1, keepdims=True)
 
-    @cached_property
-    def log_typical(self) -> Array:
-        "The log prior of each of `TYPICAL`, for lines and for other terms."
-        centres = np.log([[self.line_scale], [self.other_scale]])
-        return stats.logistic.logpdf(np.log(TYPICAL), centres, self.typical_spread)
+    def log_typical(self, centre: float) -> Array:
+        "The log prior of each of `TYPICAL`, up to a constant."
+        return -2 * np.logaddexp(*np.log([TYPICAL / centre, centre / TYPICAL]) / (2 * self.typical_spread))
 
-    def acting(self, variables: int, rows: int) -> tuple[Array, Array]:
-        "The grid of probabilities that a variable acts, and the log prior of each."
+    def acting(self, variables: int, rows: int, information: float) -> tuple[Array, Array]:
+        "The grid of probabilities that a variable acts, and the log prior of each with each typical scale of the lines."
         rates = special.expit(np.linspace(-np.log(2 * variables + 2), special.logit(self.most_acting), 12))
-        return rates, np.log(rates * (1 - rates)) - rates * variables * self.rows_per_effect / rows
+        of_rates = np.log(rates * (1 - rates)) - rates * variables * self.rows_per_effect / rows
+        too_small = self.least_scale**2 / (TYPICAL**2 * information)
+        return rates, of_rates[:, None] + self.log_typical(self.line_scale) - too_small
 
 
 SCALES = 2.0 ** np.arange(-11, 3.1, 2 / 3)
@@ -103,7 +106,7 @@ def rough_cavities(squares: Array, information: Array, squared_information: Arra
     log_bf = np.outer(squares, SCALES**2) / (1 + ratios) - (information / typical)[:, None] * np.log1p(ratios)
     return Cavities(log_bf / 2, typical, squares)
 
-# %% ../../../nbs/selection/fit/05_prior.ipynb #6aa289cf
+# %% ../../../nbs/selection/fit/05_prior.ipynb #67f40219
 class Terms(NamedTuple):
     "Some terms, as `Catalogue.describe` gives them."
 
@@ -121,7 +124,7 @@ class Beliefs(NamedTuple):
     probability: Array  # That each term is in
     scales: Array  # (terms, scales): the probability of each, if the term is in
     rates: Array  # (rates,): the grid for acting
-    log_rate_prior: Array
+    log_prior: Array  # Of each of those with each typical scale
     evidence: dict[
         int, Array
     ]  # For each kind of term: the log-likelihood of its probability and typical scale
@@ -152,13 +155,14 @@ def _pool(
     given_others /= given_others.sum(axis=(1, 2), keepdims=True)
     return rates @ given_others, given_others.sum(axis=2) @ (1 - rates), evidence
 
-# %% ../../../nbs/selection/fit/05_prior.ipynb #f3057b61
+# %% ../../../nbs/selection/fit/05_prior.ipynb #e8ed78bd
 def weigh_terms(
     cavities: Cavities,
     terms: Terms,
     is_sure: Array,  # Whether each variable acts whatever the data say
     extra: Array,  # Each variable's log Bayes factor from its shared effects
     rows: int,
+    information: float,  # That the rows hold on one line, in the outcome's unit
     remembered: Mapping[int, Array],  # The evidence of earlier beliefs
     prior: Prior = PRIOR,
 ) -> Beliefs:
@@ -171,14 +175,13 @@ def weigh_terms(
     is_free = ~is_sure & (
         np.bincount(np.append(terms.first, terms.second[terms.second >= 0]), minlength=len(extra)) + extra > 0
     )
-    rates, log_rate_prior = prior.acting(int(is_free.sum()), rows)
+    rates, log_prior = prior.acting(int(is_free.sum()), rows, information)
+    of_others = prior.log_typical(prior.other_scale)
     evidence: dict[int, Array] = {}
 
     def weigh_variables(messages: Array) -> tuple[Array, Array]:
         own, taken = _split_sure(of_lines + messages[:, None])
-        inside, outside, evidence[0] = _pool(
-            rates, log_rate_prior[:, None] + prior.log_typical[0], own, 1.0 * is_free, remembered.get(0)
-        )
+        inside, outside, evidence[0] = _pool(rates, log_prior, own, 1.0 * is_free, remembered.get(0))
         return np.where(is_sure, np.inf, np.log((inside * own).sum(axis=1) / outside) + taken), inside * own
 
     others = np.flatnonzero(~is_line)
@@ -195,7 +198,7 @@ def weigh_terms(
             members = terms.kinds[others] == kind
             own = bf[others[members]]
             inside, outside, evidence[kind] = _pool(
-                _RATES, prior.log_typical[1], own, ready[members], remembered.get(kind)
+                _RATES, of_others, own, ready[members], remembered.get(kind)
             )
             typical[others[members]] = inside * own
             factor[members] = (inside * own).sum(axis=1) + outside
@@ -218,7 +221,7 @@ def weigh_terms(
         probability.clip(0, 1),
         scales,
         rates,
-        log_rate_prior,
+        log_prior,
         evidence,
     )
 

@@ -45,7 +45,7 @@ from .shared import Absorbed, SharedEffect, SharedEffects, learn_shared
 from ..terms.catalogue import MOST_COLUMNS, Catalogue
 from ..terms.equation import Block, block_slices
 
-# %% ../../../nbs/selection/fit/07_reference.ipynb #2c0b7b15
+# %% ../../../nbs/selection/fit/07_reference.ipynb #15155af1
 class Part(NamedTuple):
     "The terms of one linear predictor."
 
@@ -89,6 +89,10 @@ class Average:
     def blocks(self, predictor: int) -> list[Block]:
         return [self.catalogue.block(code) for code in self.parts[predictor].codes.tolist()]
 
+    def shared_by_row(self, place: int) -> Array:
+        "What one shared effect adds, as (predictors, rows)."
+        return np.array([self.shared.by_row(solution.levels)[place] for solution in self.solutions])
+
     @cached_property
     def local(self) -> Expansion:
         return self.likelihood.expand(self.eta, self.aux, self.deviation)
@@ -96,6 +100,11 @@ class Average:
     @cached_property
     def workings(self) -> list[Working]:
         return self.likelihood.working(self.local)
+
+    @cached_property
+    def information(self) -> float:
+        "On one line, in the outcome's unit."
+        return max(working.weight.sum() for working in self.workings) * self.likelihood.guess.unit**2
 
     @property
     def scores(self) -> Array:
@@ -138,7 +147,7 @@ def _in_units(average: Average) -> list[Working]:
 
 _NO_TERMS = Cavities(np.empty((0, len(SCALES))), np.empty(0), np.empty(0))
 
-# %% ../../../nbs/selection/fit/07_reference.ipynb #acb38f58
+# %% ../../../nbs/selection/fit/07_reference.ipynb #2587af86
 def start_average(
     screen: Screen, likelihood: RowLikelihood, effects: Sequence[SharedEffect], held: Array, is_sure: Array
 ) -> Average:
@@ -168,7 +177,7 @@ def start_average(
         return average
     alone = joined(screen.singles(working) for working in _in_units(average))
     terms = Terms(*catalogue.describe(np.tile(np.arange(len(catalogue.layout.blocks)), len(eta))))
-    beliefs = weigh_terms(alone, terms, is_sure, zeros, catalogue.rows, {})
+    beliefs = weigh_terms(alone, terms, is_sure, zeros, catalogue.rows, average.information, {})
     variances = matching_variances(alone, beliefs.probability, beliefs.scales) * (terms.kinds == 0)
     return replace(average, floors=PRIOR.hedge * surplus * variances.reshape(len(eta), -1))
 
@@ -180,7 +189,7 @@ def with_effects(average: Average, effects: Sequence[SharedEffect]) -> Average:
     shared = replace(average.shared, effects=(*average.shared.effects, *effects))
     return replace(average, parts=parts, shared=shared, movement=np.inf)
 
-# %% ../../../nbs/selection/fit/07_reference.ipynb #798cbffe
+# %% ../../../nbs/selection/fit/07_reference.ipynb #937c5252
 class _Outside(NamedTuple):
     "The screened terms of one predictor."
 
@@ -201,6 +210,7 @@ def _weighed(
         average.is_sure,
         average.extra,
         average.catalogue.rows,
+        average.information,
         {} if before is None else before.evidence,
     )
     variances = matching_variances(cavities, beliefs.probability, beliefs.scales)

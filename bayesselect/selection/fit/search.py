@@ -117,10 +117,10 @@ def rank_variables(
         coefs.append(np.column_stack([part.intercept + change @ part.intercept_slopes, by_size]))
     return Ranking(dropped[::-1], divergence, coefs)
 
-# %% ../../../nbs/selection/fit/11_search.ipynb #51feb188
+# %% ../../../nbs/selection/fit/11_search.ipynb #2b812f80
 _PRICE_SHARE = 0.003
 _PRICE_PER_ROW = 0.0015  # In elpd, like the next two
-_LEAST_PRICE = 0.25
+_LEAST_PRICE = 0.4
 _NOTHING_TO_GAIN = 2.0
 
 

@@ -53,21 +53,19 @@ def _flags(counts: Array, least: int) -> Array:
     own = shares[flagged, None]
     return (np.eye(len(counts))[flagged] - own) / np.sqrt(own * (1 - own))
 
-# %% ../../../nbs/selection/terms/03_bases.ipynb #6686ae70
+# %% ../../../nbs/selection/terms/03_bases.ipynb #f3122618
 _MOST_KNOTS = 32
 _ROWS_PER_KNOT = 10
-_RANK_SHARE = 0.7  # Of a value's place; the rest is its size
 _MOST_ROWS = 4000  # Evenly spaced quantiles stand for more
 
 
 def _knots(ordered: Array, low: float, high: float) -> tuple[Array, Array]:
-    "Knots from `low` to `high`, and each one's place from 0 to 1."
+    "Knots from `low` to `high`, and each one's place from 0 to 1, which is half its rank and half its size."
     distinct, ties = np.unique(ordered, return_counts=True)
     count = int(np.clip(len(ordered) // _ROWS_PER_KNOT, _MOST_KNOTS // 4, _MOST_KNOTS))
     room = np.minimum(ties, len(ordered) / count)  # A value that many rows share needs only one knot
     ranks = np.cumsum(room) - room / 2
-    places = _RANK_SHARE * (ranks - ranks[0]) / np.ptp(ranks)
-    places += (1 - _RANK_SHARE) * (distinct - distinct[0]) / np.ptp(distinct)
+    places = ((ranks - ranks[0]) / np.ptp(ranks) + (distinct - distinct[0]) / np.ptp(distinct)) / 2
     inner = np.arange(1, len(distinct) - 1)
     if len(distinct) > count:
         inner = np.intersect1d(inner, np.searchsorted(places, np.arange(1, count - 1) / (count - 1) - 1e-9))
@@ -75,9 +73,9 @@ def _knots(ordered: Array, low: float, high: float) -> tuple[Array, Array]:
     knots = np.concatenate([[low], knots, [high]])
     return knots, np.interp(knots, distinct, places)
 
-# %% ../../../nbs/selection/terms/03_bases.ipynb #c9de9cb3
+# %% ../../../nbs/selection/terms/03_bases.ipynb #372a5419
 _SMOOTH = 3
-_SMOOTHNESS = 10.0  # The integrated walk's deviation, over the walk's
+_SMOOTHNESS = 30.0  # The integrated walk's deviation, over the walk's
 _PAIRED_DEVIATIONS = 3.0
 
 

@@ -77,10 +77,10 @@ class Filler:
         used = len(self.own) + np.flatnonzero(present)
         return np.linalg.solve(self.covariance[np.ix_(used, used)], self.covariance[used, : len(self.own)])
 
-# %% ../../../nbs/selection/terms/02_gaps.ipynb #02efc9e6
+# %% ../../../nbs/selection/terms/02_gaps.ipynb #45023ab8
 _MOST_NEIGHBOURS = 12
 _ROWS_PER_NEIGHBOUR = 10
-_CLEAR = 2.0  # Standard errors of a correlation
+_CLEAR = 3.0  # Standard errors of a correlation
 _LEAST_EIGENVALUE = 1e-3  # Of a correlation matrix
 _MOST_ROWS = 20_000
 
