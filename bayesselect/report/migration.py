@@ -202,7 +202,7 @@ def _equation(old: _Old) -> Equation:
         layout, coefs, Draws(old.draws.coefs, old.draws.aux), tuple(variances), old.shared_deviation
     )
 
-# %% ../../nbs/report/11_migration.ipynb #c1defe7f
+# %% ../../nbs/report/11_migration.ipynb #55682892
 def _predictor(old: _Old, target: Hashable, fit_checks: tuple[FitCheck, ...]) -> Predictor:
     stored = old.family
     family = ALL_FAMILIES[stored.stored_as](stored.link_name)
@@ -219,6 +219,7 @@ def _predictor(old: _Old, target: Hashable, fit_checks: tuple[FitCheck, ...]) ->
         centre=old.centre if family.takes_censoring else 0.0,
         follow_up=follow_up,
         ceiling=old.ceiling,
+        averages_draws=True,
     )
 
 

@@ -16,7 +16,7 @@ from ..selection.appraise.appraisal import Appraisal
 from ..selection.predictor.predictor import Predictor
 from ..selection.read.variables import Factor
 
-# %% ../../nbs/report/01_record.ipynb #5239ec4d
+# %% ../../nbs/report/01_record.ipynb #bf0d91cc
 _LEAST_NAMED = 30  # Rows to a level
 
 
@@ -47,7 +47,7 @@ class Record:
     @property
     def is_migrated(self) -> bool:
         "Whether it began as a file of format 1, whose figures came from no refits."
-        return self.predictor.ceiling is not None
+        return self.predictor.averages_draws
 
     @property
     def unnamed(self) -> set[Hashable]:

@@ -48,7 +48,7 @@ class Contrast(NamedTuple):
     means: Array  # (outputs, cases)
     deviations: Array
 
-# %% ../../../nbs/selection/appraise/05_contrasts.ipynb #dd67b005
+# %% ../../../nbs/selection/appraise/05_contrasts.ipynb #68af5735
 @dataclass(frozen=True, eq=False)
 class Counterfactual:
     "A predictor in some of the rows that it was fitted to."
@@ -101,6 +101,7 @@ class Counterfactual:
         family = self.predictor.family
         if isinstance(family, Hazards):
             return eta[: family.periods]
+        eta = np.concatenate([np.minimum(eta[:1], self.predictor.ceiling), eta[1:]])
         if isinstance(family, Distributional):
             return np.log(self.predictor.mean_at(eta))[None]
         return eta.clip(*self.predictor.bounds) if family.support is REALS else eta

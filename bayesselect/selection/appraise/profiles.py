@@ -52,7 +52,7 @@ class Profile:
     trend: Trend
     aspect: str = ""  # "gaps" for gaps and special values, or a date's "season", "weekday" or "hour"
 
-# %% ../../../nbs/selection/appraise/07_profiles.ipynb #11e7dbbd
+# %% ../../../nbs/selection/appraise/07_profiles.ipynb #533e807d
 _PLACES = 25
 _TAIL = 0.02  # Of the rows at each end, which are not drawn
 _MOST_ROWS = 100
@@ -62,7 +62,7 @@ _MINOR = 0.2  # A turn of less than this share of the whole change does not coun
 _Z = 1.645  # For 90%
 
 
-class _Axis(NamedTuple):
+class _Sweep(NamedTuple):
     name: Hashable
     cycle: str
     numbers: Array
@@ -77,7 +77,7 @@ def _round(values: Array, span: float) -> Array:
     return np.round(values / step) * step
 
 
-def _axis(model: Counterfactual, name: Hashable, cycle: str = "") -> _Axis:
+def _axis(model: Counterfactual, name: Hashable, cycle: str = "") -> _Sweep:
     variable = model.equation.layout.variables[name]
     if cycle:
         numbers, levels = cycle_phases(cycle)
@@ -93,12 +93,12 @@ def _axis(model: Counterfactual, name: Hashable, cycle: str = "") -> _Axis:
         numbers = np.unique(values[(low <= values) & (values <= high)])
         if not 2 < len(numbers) <= _PLACES or (numbers % 1).any():
             numbers = np.linspace(*_round(np.array([low, high]), high - low), _PLACES)
-        return _Axis(name, cycle, numbers, numbers, (), int(np.abs(numbers - median).argmin()))
-    return _Axis(name, cycle, numbers, np.arange(float(len(numbers))), tuple(levels), 0)
+        return _Sweep(name, cycle, numbers, numbers, (), int(np.abs(numbers - median).argmin()))
+    return _Sweep(name, cycle, numbers, np.arange(float(len(numbers))), tuple(levels), 0)
 
 
 def _along(
-    model: Counterfactual, axis: _Axis, weights: Array, mixture: Array | None, others: Setting
+    model: Counterfactual, axis: _Sweep, weights: Array, mixture: Array | None, others: Setting
 ) -> Contrast:
     after = model.setting(axis.name, axis.numbers[:, None], axis.cycle)
     before = model.setting(axis.name, axis.numbers[[[axis.baseline]]], axis.cycle)
@@ -109,7 +109,7 @@ def _bands(means: Array, deviations: Array) -> Array:
     return np.stack([means, means - _Z * deviations, means + _Z * deviations], axis=-1)
 
 
-def _trend(contrast: Contrast, effects: Effects, axis: _Axis, in_pairs: float) -> Trend:
+def _trend(contrast: Contrast, effects: Effects, axis: _Sweep, in_pairs: float) -> Trend:
     "A word for a profile. A change that is smaller than what the variable does `in_pairs` has no one direction."
     (means, *more), (deviations, *_) = contrast
     if more or len(axis.levels) > 2:
@@ -135,7 +135,7 @@ def _trend(contrast: Contrast, effects: Effects, axis: _Axis, in_pairs: float) -
 
 
 def _profile(
-    model: Counterfactual, few: Counterfactual, axis: _Axis, likely: LikelyTerms, effects: Effects
+    model: Counterfactual, few: Counterfactual, axis: _Sweep, likely: LikelyTerms, effects: Effects
 ) -> Profile:
     series, mixture = output_series(model, axis.name, likely)
     if axis.levels and not axis.cycle:
@@ -170,7 +170,7 @@ def _profile(
     )
 
 
-def _is_date(model: Counterfactual, axis: _Axis) -> bool:
+def _is_date(model: Counterfactual, axis: _Sweep) -> bool:
     variable = model.equation.layout.variables[axis.name]
     return isinstance(variable, Number) and variable.is_date and not axis.levels
 
@@ -194,7 +194,7 @@ def _gaps(model: Counterfactual, name: Hashable, likely: LikelyTerms) -> Profile
 
 
 def _interaction(
-    model: Counterfactual, few: Counterfactual, axes: Sequence[_Axis], likely: LikelyTerms
+    model: Counterfactual, few: Counterfactual, axes: Sequence[_Sweep], likely: LikelyTerms
 ) -> Profile:
     axis, by = sorted(axes, key=lambda each: -len(each.numbers))
     if by.levels:

@@ -114,7 +114,7 @@ def left_out(average: Average) -> Array:
         own -= leverage / (1 - leverage) * working.score / working.weight
     return eta
 
-# %% ../../../nbs/selection/fit/08_family.ipynb #832853bc
+# %% ../../../nbs/selection/fit/08_family.ipynb #90265975
 class _Trial(NamedTuple):
     "How a family predicts each row without it."
 
@@ -142,10 +142,10 @@ def _trial(average: Average, family: Family, outcome: Outcome) -> _Trial:
                 np.minimum(elpd, -25),
             )
     if fitted.support.lower == 0 and not fitted.support.discrete:  # As the predictor's intercept will be set
-        mean *= y.sum() / np.minimum(mean, 2 * y.max()).sum()
+        mean *= y.sum() / np.minimum(mean, y.max()).sum()
     if fitted.has_classes:
         mean = mean @ (np.arange(mean.shape[1]) if outcome.classes else np.array(response.classes, float))
-    mean = np.nan_to_num(mean * response.trials).clip(outcome.y.min(), outcome.y.max() + np.ptp(outcome.y))
+    mean = np.nan_to_num(mean * response.trials).clip(outcome.y.min(), outcome.y.max())
     root = np.sqrt(1 if outcome.weights is None else outcome.weights / outcome.weights.mean())
     return _Trial(
         family, average, (mean - outcome.y) * root, np.nan_to_num(elpd, nan=-25, neginf=-25) * root**2
@@ -166,6 +166,7 @@ def _is_worth_trying(family: Family, best: _Trial, leader: _Trial, y: Array) -> 
 
 
 _CLEAR = 2.0  # Standard errors
+_PLAIN_GAP = 1 / 3  # Of the squared error. A larger gap counts, though a few rows make it
 _LEAST_ELPD = 3.0
 _ANOTHER_LINK = 0.05  # In elpd for each row
 _UNORDERED = 1 / 3  # The share of what unordered classes explain that an order must miss
@@ -183,11 +184,16 @@ def _takes_over(challenger: _Trial, holder: _Trial, y: Array, same_link: bool) -
         counts = np.unique(y, return_counts=True)[1]
         explained = challenger.elpd.sum() - counts @ np.log(counts / len(y))
         return gain > max(_LEAST_ELPD, _CLEAR * gain_error, _UNORDERED * explained)
-    if not same_link and -loss > max(_CLEAR * loss_error, negligible):
+    clear = np.clip(
+        _CLEAR * loss_error,
+        negligible,
+        _PLAIN_GAP * min((each.errors**2).sum() for each in (challenger, holder)) + negligible,
+    )
+    if not same_link and -loss > clear:
         return True
     bias, bias_error = _total(challenger.errors)
     is_biased = abs(bias) > max(_CLEAR * bias_error, abs(holder.errors.sum()))
-    if is_biased or loss > max(_CLEAR * loss_error, negligible):
+    if is_biased or loss > clear:
         return False
     if same_link:
         is_plainer = len(challenger.average.aux) < len(holder.average.aux)

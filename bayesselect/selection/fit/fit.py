@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Options', 'Fit', 'fit']
 
-# %% ../../../nbs/selection/fit/16_fit.ipynb #fe453c3a
+# %% ../../../nbs/selection/fit/16_fit.ipynb #cf4f75fa
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -32,10 +32,10 @@ from .family import reported
 from .likelihood import outcome_response
 from .lookups import with_lookup
 from .model import StudyModel, fit_model
-from .periods import PERIOD
+from .periods import PERIOD, significant_digits
 from .quadratic import make_quadratic
 from .reference import Average
-from .search import Candidates, best_size, rank_variables, variable_price
+from .search import ReferenceTerms, best_size, rank_variables, variable_price
 from .shared import SharedEffect
 from .submodel import across_groups, prior_deviations, project_average
 from ..predictor.hazards import Hazards
@@ -81,7 +81,7 @@ class Fit:
     def selected(self) -> list[Hashable]:
         return self.ranked[: self.size]
 
-# %% ../../../nbs/selection/fit/16_fit.ipynb #1be2bc31
+# %% ../../../nbs/selection/fit/16_fit.ipynb #fae6ce58
 _MOST_RANKED = 150
 
 
@@ -90,7 +90,7 @@ def _is_own(effect: SharedEffect) -> bool:
     return not effect.is_declared and effect.kind != "matched"
 
 
-def _candidates(model: StudyModel, kept: Collection[Hashable]) -> tuple[Catalogue, list[Candidates]]:
+def _candidates(model: StudyModel, kept: Collection[Hashable]) -> tuple[Catalogue, list[ReferenceTerms]]:
     average = model.average
     catalogue = average.catalogue
     lookups = []
@@ -117,7 +117,7 @@ def _candidates(model: StudyModel, kept: Collection[Hashable]) -> tuple[Catalogu
             )
         deviations = np.append(prior_deviations(average, k, kept), ones + 1e-6)
         parts.append(
-            Candidates(
+            ReferenceTerms(
                 blocks,
                 np.append(solution.solved.coefs, ones),
                 deviations,
@@ -129,7 +129,7 @@ def _candidates(model: StudyModel, kept: Collection[Hashable]) -> tuple[Catalogu
     return catalogue, parts
 
 
-def _contenders(model: StudyModel, parts: Sequence[Candidates], most: int) -> list[Hashable]:
+def _contenders(model: StudyModel, parts: Sequence[ReferenceTerms], most: int) -> list[Hashable]:
     "The variables that the search ranks: those whose terms explain most."
     explained: dict[Hashable, float] = defaultdict(float)
     for part in parts:
@@ -143,7 +143,7 @@ def _contenders(model: StudyModel, parts: Sequence[Candidates], most: int) -> li
     ]
     return sorted(names, key=lambda name: -explained[name])[:most]
 
-# %% ../../../nbs/selection/fit/16_fit.ipynb #3ed6585a
+# %% ../../../nbs/selection/fit/16_fit.ipynb #a8b91458
 def _reported_family(model: StudyModel) -> Family:
     family = model.family if model.sign else reported(model.average.likelihood.family, np.empty(0))[0]
     if not isinstance(family, Cox):
@@ -303,6 +303,14 @@ def _predictor(study: Study, model: StudyModel, equation: Equation, known: Equat
         )
     if classes is not None:
         return replace(predictor, is_numeric=outcome.classes is None and family.ordered)
+    if family.support.lower == 0 and family.link_name != "logit":
+        largest = significant_digits(
+            1.05 * np.max(y / (1 if outcome.exposure is None else outcome.exposure), keepdims=True), 2
+        )
+        at_zero = predictor.mean_at(
+            np.array([0.0, 40])[: len(equation.coefs), None, None]
+        )  # With no extra zeros
+        predictor = replace(predictor, ceiling=float(np.log(largest / at_zero[0])[0]))
     is_share = y.max() <= 1 and outcome.exposure is None and not family.support.discrete
     return predictor if y.min() < 0 else replace(predictor, bounds=(0.0, 1.0 if is_share else np.inf))
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['StudyModel', 'fit_model']
 
-# %% ../../../nbs/selection/fit/15_model.ipynb #18213119
+# %% ../../../nbs/selection/fit/15_model.ipynb #18f7dd08
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -26,7 +26,7 @@ from bayesselect.selection.fit.dependence import (
 from .exposure import Adjustment, adjustment_for
 from .family import choose_family, families_for
 from .likelihood import RowLikelihood, make_likelihood
-from .periods import PERIOD, Change, find_change, split_by_period
+from .periods import PERIOD, HazardChange, find_change, split_by_period
 from .reference import Average, settle, start_average, with_effects
 from .screening import Screen
 from .shared import SharedEffect
@@ -37,7 +37,7 @@ from ..terms.catalogue import make_catalogue
 from ..terms.equation import Block
 from ..terms.gaps import spaced_rows
 
-# %% ../../../nbs/selection/fit/15_model.ipynb #77daab19
+# %% ../../../nbs/selection/fit/15_model.ipynb #11943046
 class StudyModel(NamedTuple):
     "The reference of a study, with the choices behind it."
 
@@ -48,7 +48,7 @@ class StudyModel(NamedTuple):
     tried: list[str]  # The families that it was chosen among
     sign: int  # From `matched_sign`
     adjustments: dict[Hashable, Adjustment]
-    change: Change | None
+    change: HazardChange | None
 
     def likely_blocks(self) -> list[Block]:
         "The terms that are probably in, on evidence of their own."

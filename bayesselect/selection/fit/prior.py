@@ -6,7 +6,7 @@
 __all__ = ['SCALES', 'TYPICAL', 'PRIOR', 'Prior', 'Cavities', 'joined', 'cavities_of', 'rough_cavities', 'Terms', 'Beliefs',
            'weigh_terms', 'matching_variances', 'choice_freedom']
 
-# %% ../../../nbs/selection/fit/05_prior.ipynb #13c8a4f5
+# %% ../../../nbs/selection/fit/05_prior.ipynb #027de121
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -16,7 +16,7 @@ import numpy as np
 from scipy import special, stats
 
 from ...core.checks import Array
-from .quadratic import Solved
+from .quadratic import NormalFit
 
 # %% ../../../nbs/selection/fit/05_prior.ipynb #b93b8cbb
 @dataclass(frozen=True, eq=False)
@@ -62,7 +62,7 @@ TYPICAL = 2.0 ** np.arange(-9.0, 1.1)
 _RATES = 2.0 ** np.arange(-7.0, 1)  # Of a kind of term, each as likely as the others
 PRIOR = Prior()
 
-# %% ../../../nbs/selection/fit/05_prior.ipynb #da6f44c4
+# %% ../../../nbs/selection/fit/05_prior.ipynb #3a9d48dd
 class Cavities(NamedTuple):
     "What the data say of some terms."
 
@@ -79,7 +79,7 @@ def joined(parts: Iterable[Cavities]) -> Cavities:
     return Cavities(*map(np.concatenate, zip(*parts)))
 
 
-def cavities_of(solved: Solved, widths: Array, unit: float) -> Cavities:
+def cavities_of(solved: NormalFit, widths: Array, unit: float) -> Cavities:
     "The cavity of each term in a fit."
     if len(widths) == 0:
         return rough_cavities(*np.empty((3, 0)))

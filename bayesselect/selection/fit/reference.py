@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Part', 'Average', 'start_average', 'with_effects', 'advance', 'settle']
 
-# %% ../../../nbs/selection/fit/07_reference.ipynb #8b83c162
+# %% ../../../nbs/selection/fit/07_reference.ipynb #b6266406
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -31,9 +31,9 @@ from bayesselect.selection.fit.prior import (
     weigh_terms,
 )
 from bayesselect.selection.fit.quadratic import (
-    Quadratic,
-    Solution,
-    Solved,
+    NormalFit,
+    PredictorFit,
+    QuadraticForm,
     leverages,
     make_quadratic,
     make_solution,
@@ -45,7 +45,7 @@ from .shared import Absorbed, SharedEffect, SharedEffects, learn_shared
 from ..terms.catalogue import MOST_COLUMNS, Catalogue
 from ..terms.equation import Block, block_slices
 
-# %% ../../../nbs/selection/fit/07_reference.ipynb #15155af1
+# %% ../../../nbs/selection/fit/07_reference.ipynb #a6e4e8ad
 class Part(NamedTuple):
     "The terms of one linear predictor."
 
@@ -79,8 +79,8 @@ class Average:
     aux: Array
     log_odds: Array  # That each variable acts
     beliefs: Beliefs | None = None
-    solutions: tuple[Solution, ...] = ()
-    quadratics: tuple[Quadratic, ...] = ()
+    solutions: tuple[PredictorFit, ...] = ()
+    quadratics: tuple[QuadraticForm, ...] = ()
     deviation: Array | None = None  # Of each row's linear predictors, which the loss is averaged over
     freedom: float = 0.0  # Of the first predictor
     movement: float = np.inf  # The size of the latest step
@@ -310,10 +310,10 @@ def _admitted(average: Average, pairs: bool, done: int) -> tuple[list[Part], lis
         left.append(_Outside(part.codes[rest], cavities._replace(log_bf=cavities.log_bf.clip(max=_OUTSIDE))))
     return parts, left
 
-# %% ../../../nbs/selection/fit/07_reference.ipynb #40a4f1d7
+# %% ../../../nbs/selection/fit/07_reference.ipynb #b7bec1bf
 _FEW_PARAMETERS = 0.01  # For each row
 _MOST_DEVIATION = 5.0
-_LEADING_COLUMNS = 48  # That are integrated out when the shared effects are learned
+_LEADING_COLUMNS = 80  # That are integrated out when the shared effects are learned
 
 
 def _absorb(average: Average, k: int, part: Part) -> tuple[Part, Working, Absorbed | None, float]:
@@ -351,8 +351,8 @@ def _absorb(average: Average, k: int, part: Part) -> tuple[Part, Working, Absorb
 def _deviation(
     average: Average,
     absorbed: Sequence[Absorbed | None],
-    quadratics: Sequence[Quadratic],
-    solved: Sequence[Solved],
+    quadratics: Sequence[QuadraticForm],
+    solved: Sequence[NormalFit],
 ) -> Array | None:
     "Each row's posterior deviation, where that changes the expected loss enough to matter."
     family = average.likelihood.family
@@ -370,7 +370,7 @@ def _deviation(
         )
     return None
 
-# %% ../../../nbs/selection/fit/07_reference.ipynb #eb064c79
+# %% ../../../nbs/selection/fit/07_reference.ipynb #7d2a5bfb
 _MATCHINGS = 3
 
 
@@ -378,7 +378,10 @@ def advance(average: Average, pairs: bool, done: int) -> Average:
     "One round, after so many that are `done`."
     catalogue = average.catalogue
     unit = average.likelihood.guess.unit
-    admitted, outside = _admitted(average, pairs, done)
+    is_first = (
+        average.shared.effects and not average.solutions
+    )  # What the rows share has the first claim on the scores
+    admitted, outside = _admitted(average, pairs, _MOST_ROUNDS if is_first else done)
     parts, workings, absorbed, shared_freedom = zip(
         *(_absorb(average, k, part) for k, part in enumerate(admitted))
     )
@@ -390,7 +393,7 @@ def advance(average: Average, pairs: bool, done: int) -> Average:
         for own, *others in zip(blocks, workings, average.eta, absorbed)
     ]
 
-    def solve(parts: Sequence[Part]) -> list[Solved]:
+    def solve(parts: Sequence[Part]) -> list[NormalFit]:
         deviations = [unit * np.sqrt(part.variances).repeat(own) for part, own in zip(parts, widths)]
         return list(map(solve_quadratic, quadratics, deviations))
 

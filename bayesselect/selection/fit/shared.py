@@ -152,7 +152,7 @@ class SharedEffects:
             for each, levels in zip(self.effects, self.levels)
         ]
 
-# %% ../../../nbs/selection/fit/02_shared.ipynb #73a30efc
+# %% ../../../nbs/selection/fit/02_shared.ipynb #8a1c0af6
 def learn_shared(
     shared: SharedEffects,
     parameters: Array,  # Where to start
@@ -165,11 +165,7 @@ def learn_shared(
     gram = columns * weight @ columns.T
     sums = sparse.csr_array(shared.design * weight) @ columns.T
     ridge = np.diag(np.append(np.ones(len(gram) - 1), 0))
-    rising = [
-        place.start
-        for each, place in zip(shared.effects, shared.places)
-        if each.is_declared and each.kind == "levels"
-    ]
+    rising = [place.start for each, place in zip(shared.effects, shared.places) if each.kind == "levels"]
 
     def deviance(point: Array) -> float:
         factor = np.exp(point[-1])

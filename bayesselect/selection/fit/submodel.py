@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Projected', 'prior_deviations', 'project_average', 'across_groups']
 
-# %% ../../../nbs/selection/fit/13_submodel.ipynb #9f676414
+# %% ../../../nbs/selection/fit/13_submodel.ipynb #3add5e09
 from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -16,7 +16,7 @@ from scipy import special
 from ...core.checks import Array
 from .prior import matching_variances
 from bayesselect.selection.fit.quadratic import (
-    Quadratic,
+    QuadraticForm,
     make_quadratic,
     make_solution,
     solve_quadratic,
@@ -25,7 +25,7 @@ from bayesselect.selection.fit.quadratic import (
 from .reference import Average
 from ..terms.equation import Block
 
-# %% ../../../nbs/selection/fit/13_submodel.ipynb #6cc3d276
+# %% ../../../nbs/selection/fit/13_submodel.ipynb #6a4610ea
 class Projected(NamedTuple):
     "Linear predictors on some terms, with their posterior."
 
@@ -68,7 +68,7 @@ def _root(covariance: Array) -> Array:
 
 
 def _spread(
-    quadratic: Quadratic, deviations: Array, held_covariance: Array, inflation: float, normals: Array
+    quadratic: QuadraticForm, deviations: Array, held_covariance: Array, inflation: float, normals: Array
 ) -> Array:
     "Draws of the base and the coefficients, less their means."
     size = len(quadratic.base)

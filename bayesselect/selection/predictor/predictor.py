@@ -51,7 +51,7 @@ class NewRows(NamedTuple):
     log_exposure: Array
     trials: Array
 
-# %% ../../../nbs/selection/predictor/02_predictor.ipynb #8d707400
+# %% ../../../nbs/selection/predictor/02_predictor.ipynb #5e249bd7
 _LEAST_DRAWS = 400  # In format 1
 _BLOCK_CELLS = 2**15  # So that the work stays in the processor's cache
 
@@ -72,9 +72,8 @@ class Predictor:
     ] = ()  # Variables that may name groups. A row without one is in a new group
     centre: float = 0.0  # For survival: the mean log hazard of the fitted rows
     follow_up: float = np.inf  # For survival: the latest time that a risk is known for
-    ceiling: float | None = (
-        None  # Format 1 averaged the mean over the draws, with this bound on its logarithm
-    )
+    ceiling: float = np.inf  # The most that the first linear predictor can be, before any exposure
+    averages_draws: bool = False  # Reports of format 1 predict the mean over their draws
 
     def read(self, data: Table, needs_sizes: bool = True) -> NewRows:
         "The variables of new rows. Without `needs_sizes`, each has an exposure of 1 and one trial."
@@ -106,7 +105,7 @@ class Predictor:
 
     def place(self, new: NewRows, width: int = 1) -> Iterator[Placed]:
         "The rows in batches, for work that takes `width` numbers for each."
-        values = new.values if self.ceiling is None else self._within_knots(new.values)
+        values = self._within_knots(new.values) if self.averages_draws else new.values
         for equation, mask in (self.equation, ~new.is_known), (self.known, new.is_known):
             if equation is not None and (count := np.count_nonzero(mask)):
                 members = None if count == len(mask) else np.flatnonzero(mask)
@@ -124,17 +123,17 @@ class Predictor:
         eta = np.empty((len(self.equation.coefs), len(new.is_known)))
         for equation, rows, positions, count in self.place(new):
             eta[:, rows] = equation.eta(positions, count)
-        eta[0] += new.log_exposure
+        eta[0] = np.minimum(eta[0], self.ceiling) + new.log_exposure
         return eta
 
     def over_draws(self, new: NewRows, summarise: Callable[[Array, Array, Array | slice], Array]) -> Array:
         "A result for each row, from `summarise(eta, aux, rows)` with the draws of a batch of rows."
         result = None
-        model = self if self.ceiling is None else self._with_repeated_draws(new)
+        model = self._with_repeated_draws(new) if self.averages_draws else self
         for equation, rows, positions, count in model.place(new, len(model.equation.draws) // 16):
             eta = equation.eta_draws(positions, count)
-            if self.ceiling is not None:
-                eta -= np.maximum(equation.eta(positions, count)[0] - self.ceiling, 0)
+            if np.isfinite(self.ceiling):
+                eta[0] -= np.maximum(equation.eta(positions, count)[0] - self.ceiling, 0)
             eta[0] += new.log_exposure[rows]
             part = summarise(eta, equation.draws.aux, rows)
             result = np.empty((len(new.is_known), *part.shape[1:])) if result is None else result
@@ -157,7 +156,7 @@ class Predictor:
 
     def expected(self, new: NewRows) -> Array:
         "The same for new rows."
-        if self.ceiling is None or self.family.support is REALS or self.family.takes_censoring:
+        if not self.averages_draws or self.family.support is REALS or self.family.takes_censoring:
             return self.mean_at(self.eta(new)[:, None])[0]
         mean = self.over_draws(new, lambda eta, aux, _: self.family.expected(eta, aux).mean(axis=0))
         if np.isinf(self.ceiling):
