@@ -45,7 +45,7 @@ def test_a_column_with_few_values_is_not_refused_for_its_name(entry, name):
 def test_a_column_that_numbers_the_rows_is_an_id(name):
     data = simulated().assign(**{name: range(120)})
     assert "looks like an ID" in refusal(lambda: ENTRY_POINTS["averaging"](data))
-    assert f"Set aside, as an ID or free text: {name!r}." in bs.select(data, "y").changes
+    assert f"Set aside, as an ID or free text: {name!r}." in bs.select(data, "y").changes[0]
 
 
 @pytest.mark.parametrize("separator", [";", "\t", "|"])
@@ -70,7 +70,6 @@ def test_the_advice_on_stray_spaces_works(padded):
     pd.testing.assert_frame_equal(mended, simulated())
 
 
-@pytest.mark.parametrize("entry", ENTRY_POINTS.values(), ids=ENTRY_POINTS)
 @pytest.mark.parametrize(
     "spell",
     [
@@ -81,10 +80,12 @@ def test_the_advice_on_stray_spaces_works(padded):
         "{:.0f} kg".format,
     ],
 )
-def test_the_advice_on_numbers_as_text_works(entry, spell):
+def test_numbers_as_text_are_read_by_the_selector_and_refused_with_advice_by_averaging(spell):
     data = simulated()
     price = (2022 + 1500 * data.x1).round()
-    message = refusal(lambda: entry(data.assign(x1=price.map(spell))))
+    read = ENTRY_POINTS["selector"]
+    assert read(data.assign(x1=price.map(spell))) == read(data.assign(x1=price))
+    message = refusal(lambda: ENTRY_POINTS["averaging"](data.assign(x1=price.map(spell))))
     assert "'x1' holds numbers as text" in message
     code = re.search(r"pandas\.to_numeric\(.*?\)\)", message)[0]
     np.testing.assert_array_equal(eval(code, {"pandas": pd, "column": price.map(spell)}), price)
@@ -135,17 +136,17 @@ bs.quiet_fit(bambi.Model("y ~ x1", helpers.simulated()))
 print("went on")
 """
 
-PRESS_CTRL_C_IN_AVERAGING = """
+PRESS_CTRL_C_IN_SELECT = """
 import signal, helpers, bayesselect as bs
-from bayesselect.averaging.shapes.chain import Chain
+from bayesselect.selection.fit import reference
 signal.signal(signal.SIGINT, signal.default_int_handler)
-fit = Chain.run
+fit = reference.advance
 
 def press_and_fit(*arguments, **options):
     signal.raise_signal(signal.SIGINT)
     return fit(*arguments, **options)
 
-Chain.run = press_and_fit
+reference.advance = press_and_fit
 bs.select(helpers.simulated().assign(y=lambda d: d.y > 0), "y")
 print("went on")
 """
@@ -153,7 +154,7 @@ print("went on")
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "code", [PRESS_CTRL_C_IN_SAMPLING, PRESS_CTRL_C_IN_AVERAGING], ids=["quiet_fit", "select"]
+    "code", [PRESS_CTRL_C_IN_SAMPLING, PRESS_CTRL_C_IN_SELECT], ids=["quiet_fit", "select"]
 )
 def test_ctrl_c_while_sampling_gives_no_result(code):
     result = subprocess.run([sys.executable, "-c", code], cwd=TESTS, capture_output=True, text=True)

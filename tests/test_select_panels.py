@@ -35,11 +35,11 @@ def test_new_groups_are_predicted_as_well_as_by_pooled_least_squares(seed):
     new, truth = panel(rng, 2000)
     report = analyse(data, y)
     pooled = LinearRegression().fit(data[FEATURES], y).score(new[FEATURES], truth)
-    score = r2_score(truth, report.predict(new))
+    score = r2_score(truth, report.predict(new[FEATURES]))
     assert score > pooled - 0.03
     stated = report.performance().loc["r2"]
     assert abs(stated.selected - score) < 2.5 * stated.se
-    lower, upper = report.predict_interval(new).T
+    lower, upper = report.predict_interval(new[FEATURES]).T
     assert 0.85 < np.mean((lower < truth) & (truth < upper)) < 0.95
 
 
@@ -54,7 +54,7 @@ def test_effects_within_groups_are_still_measured_and_found(seed, tmp_path):
     assert effects.scale["trait"] == "difference, across groups"
     assert set(report.discoveries()) == {"x", "dose", "trait"}
     assert "differently between groups" in str(report)
-    report.save(tmp_path / "report.nc")
+    report.save(tmp_path / "report.nc", keep_groups=True)
     assert str(load(tmp_path / "report.nc")) == str(report)
 
 
@@ -65,7 +65,7 @@ def test_a_binary_outcome(seed):
     new, new_eta = panel(rng, 1000)
     y, truth = (rng.random(len(values)) < expit(2 * values) for values in (eta, new_eta))
     pooled = LogisticRegression().fit(data[FEATURES], y).predict_proba(new[FEATURES])
-    assert log_loss(truth, analyse(data, y).predict(new)) < 1.03 * log_loss(truth, pooled)
+    assert log_loss(truth, analyse(data, y).predict(new[FEATURES])) < 1.03 * log_loss(truth, pooled)
 
 
 @SEEDS

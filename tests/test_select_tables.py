@@ -104,6 +104,9 @@ def test_the_family_that_predicts_best(family, seed):
     assert report.family == family and likely(report) == {"x0", "x1"}
     assert f"The {family} family" in repr(report)
     predicted = report.predict(data[report.selected])
+    if family == "categorical":  # The numbers are codes, and have no mean
+        assert_allclose(predicted.mean(axis=0), data.y.value_counts(normalize=True).sort_index(), atol=0.02)
+        return
     assert predicted.shape == (500,) and predicted.mean() == pytest.approx(data.y.mean(), rel=0.25)
     lower, upper = report.predict_interval(data).T
     assert ((lower <= data.y) & (data.y <= upper)).mean() > 0.85
@@ -140,12 +143,15 @@ def test_columns_that_are_constant_in_a_site(shown, binary, seed):
     report = select(
         data.drop(columns="site") if shown == "not at all" else data.sample(frac=1, random_state=0), **options
     )
-    assert not likely(report) and "site" not in report.selected and "20 groups" in said(report)
+    assert likely(report) <= {"site"} and "20 groups" in repr(report)
+    assert ("site" in report.selected) <= (shown == "as a column") and ("groups=" in repr(report)) == (
+        shown != "named"
+    )
 
 
 @SEEDS
 @pytest.mark.parametrize("name", ["Subject", "Pig"])
-def test_an_integer_id_is_a_group(name, seed):
+def test_an_integer_id_has_level_effects(name, seed):
     rng = np.random.default_rng(seed)
     subject = np.repeat(range(18), 10)
     data = pd.DataFrame(
@@ -154,8 +160,8 @@ def test_an_integer_id_is_a_group(name, seed):
     data["y"] = 10 * data.day + rng.normal(0, 37, 18)[subject] + rng.normal(0, 30, 180)
     data["noise"] = rng.normal(size=18)[subject]
     report = select(data)
-    assert report.selected[0] == "day" and likely(report) == {"day"} and name not in report.table.index
-    lower, upper = report.predict_interval(data).T
+    assert set(report.selected) == likely(report) == {"day", name} and f"groups={name!r}" in repr(report)
+    lower, upper = report.predict_interval(data.drop(columns=name)).T
     assert np.mean(upper - lower) == pytest.approx(3.29 * np.hypot(37, 30), rel=0.3)
 
 
@@ -223,10 +229,11 @@ def test_gaps_ids_text_and_dates(seed):
     assert_allclose(select(as_text).predict(as_text), predicted)
 
 
-def test_numbers_held_as_text_are_refused_together():
+def test_numbers_held_as_text_are_read():
     data, _ = three_effects(0)
-    with pytest.raises(ValueError, match=r"(?s)'x3' holds numbers as text.*'x5' holds numbers as text"):
-        select(data.astype({"x3": str, "x5": str}))
+    assert_allclose(
+        select(data.astype({"x0": str, "x5": str})).predict(data), select(data).predict(data), atol=1e-6
+    )
 
 
 @SEEDS
@@ -313,14 +320,14 @@ def test_the_selector_takes_groups_and_weights_by_routing():
     assert set(selector.get_feature_names_out()) == set(report.selected) and likely(report) == {"own"}
 
 
-def test_classes_in_time_are_unreliable():
+def test_classes_in_time_have_serial_errors():
     data, rng = sites(0)
     data["y"] = rng.choice(list("abc"), 20)[data.site]
     data["y"] = data.y.mask(rng.random(300) < 0.2, rng.choice(list("abc"), 300))
     data[["x0", "x1"]] += rng.normal(0, 0.1, (300, 2))
-    with pytest.warns(DiagnosticWarning, match="cannot allow for"):
-        report = select(data[["x0", "x1", "y"]].assign(time=range(300)), order="time", linear=True)
-    assert not report.reliable and report.predict(data).shape == (300, 3)
+    report = select(data[["x0", "x1", "y"]].assign(time=range(300)), order="time", linear=True)
+    assert report.discoveries() == [] and "serially correlated" in repr(report)
+    assert report.predict(data).shape == (300, 3)
 
 
 @SEEDS

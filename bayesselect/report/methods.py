@@ -18,7 +18,7 @@ from ..selection.fit.fit import Fit, Options
 from ..selection.fit.shared import SharedEffect
 from ..selection.read.qualifiers import COMPETING, EVENT
 
-# %% ../../nbs/report/04_methods.ipynb #043908f5
+# %% ../../nbs/report/04_methods.ipynb #70d93b21
 def _on_data(found: Fit, total: int) -> Iterator[str]:
     study = found.study
     roles = study.roles
@@ -57,7 +57,9 @@ def _on_shared(effect: SharedEffect) -> Diagnostic:
         sentence = f"The likelihood was conditional on the {effect.size:,} matched sets of {name}."
         return Diagnostic("matched_sets", Severity.INFO, sentence)
     what = "intercept" if effect.line is None else f"slope of {effect.line.variables[0]}"
-    sentence = f"There was a random {what} for each of the {effect.size:,} values of {name}."
+    sentence = (
+        f"There was a random {what} for each of the {effect.size:,} groups of rows with one value of {name}."
+    )
     return Diagnostic("group_effect", Severity.INFO, sentence)
 
 

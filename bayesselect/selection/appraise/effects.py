@@ -7,7 +7,7 @@ __all__ = ['AVERAGED', 'SHARED', 'WITHIN', 'ACROSS', 'OTHER', 'CYCLES', 'Effects
            'two_values', 'has_pool', 'cycle_phases', 'likely_cycles', 'special_comparisons', 'LikelyTerms',
            'output_series', 'estimate_effects']
 
-# %% ../../../nbs/selection/appraise/06_effects.ipynb #c5464ff5
+# %% ../../../nbs/selection/appraise/06_effects.ipynb #7ddda86c
 from collections.abc import Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, cast
@@ -24,7 +24,7 @@ from bayesselect.selection.appraise.contrasts import (
     counterfactual_of,
     effect_scale,
 )
-from ..fit.fit import Fit
+from ..fit.fit import Fit, unselected
 from ..fit.periods import PERIOD
 from ..predictor.hazards import Hazards
 from ..read.variables import FIRST_SPECIAL, GAP, Factor, Number
@@ -259,7 +259,7 @@ def _comparisons(model: Counterfactual, name: Hashable, likely: "LikelyTerms") -
     yield from (comparison for _, comparison in special_comparisons(model, name))
     yield from (_of_cycle(model, name, cycle) for cycle in likely_cycles(model, name, likely.grids))
 
-# %% ../../../nbs/selection/appraise/06_effects.ipynb #f3b8a9c7
+# %% ../../../nbs/selection/appraise/06_effects.ipynb #3acc169f
 class LikelyTerms(NamedTuple):
     "The terms of the selected variables that are more probably real than not."
 
@@ -309,21 +309,37 @@ def _qualifiers(
         yield WITHIN if pd.Series(model.values[name].numbers).groupby(groups).nunique().max() > 1 else ACROSS
 
 
+def _rows(
+    found: Fit, names: Sequence[Hashable], likely: LikelyTerms
+) -> Iterator[tuple[Hashable, Hashable, float, float]]:
+    "The label, the variable, the mean and the deviation of each effect."
+    model = counterfactual_of(found)
+    for name in (name for name in names if name in model.values):
+        series, mixture = output_series(model, name, likely)
+        for labels, after, before, weights in filter(None, _comparisons(model, name, likely)):
+            for words, means, deviations in zip(series, *model.contrast(after, before, weights, mixture)):
+                for label, mean, deviation in zip(labels, means, deviations):
+                    yield f"{label}: {words}" if words else label, name, mean, deviation
+
+
 def estimate_effects(found: Fit, standing_in: Collection[Hashable] = ()) -> Effects:
     "The effects of the selected variables. Those that are `standing_in` carry the effects of others too."
-    model = counterfactual_of(found)
     likely = LikelyTerms.of(found)
-    rows = []
-    for name in (name for name in found.selected if name in model.values):
-        scale = ", ".join(
+    rows = list(_rows(found, found.selected, likely))
+    own = [name for name in found.selected if name not in standing_in and name not in found.study.kept]
+    with_all = {label: each for label, _, *each in _rows(unselected(found), own, likely)} if own else {}
+    deviations = []
+    for label, _, mean, deviation in rows:
+        other_mean, other_deviation = with_all.get(label, (mean, deviation))
+        deviations.append(max(deviation, np.hypot(other_deviation, other_mean - mean)))
+    model = counterfactual_of(found)
+    labels, names, means, _ = zip(*rows) if rows else [()] * 4
+    scales = {
+        name: ", ".join(
             [effect_scale(model.predictor.family), *_qualifiers(model, name, likely, standing_in)]
         )
-        series, mixture = output_series(model, name, likely)
-        for labels, *settings in filter(None, _comparisons(model, name, likely)):
-            for words, means, deviations in zip(series, *model.contrast(*settings, mixture)):
-                rows += [
-                    (f"{label}: {words}" if words else label, name, scale, *each)
-                    for label, *each in zip(labels, means, deviations)
-                ]
-    labels, variables, scales, means, deviations = zip(*rows) if rows else [()] * 5
-    return Effects(labels, variables, scales, np.array(means), np.array(deviations))
+        for name in set(names)
+    }
+    return Effects(
+        labels, names, tuple(map(scales.__getitem__, names)), np.array(means), np.array(deviations)
+    )

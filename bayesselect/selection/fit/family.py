@@ -114,7 +114,7 @@ def left_out(average: Average) -> Array:
         own -= leverage / (1 - leverage) * working.score / working.weight
     return eta
 
-# %% ../../../nbs/selection/fit/08_family.ipynb #90265975
+# %% ../../../nbs/selection/fit/08_family.ipynb #5777ed9c
 class _Trial(NamedTuple):
     "How a family predicts each row without it."
 
@@ -185,7 +185,7 @@ def _takes_over(challenger: _Trial, holder: _Trial, y: Array, same_link: bool) -
         explained = challenger.elpd.sum() - counts @ np.log(counts / len(y))
         return gain > max(_LEAST_ELPD, _CLEAR * gain_error, _UNORDERED * explained)
     clear = np.clip(
-        _CLEAR * loss_error,
+        (_CLEAR + same_link) * loss_error,
         negligible,
         _PLAIN_GAP * min((each.errors**2).sum() for each in (challenger, holder)) + negligible,
     )

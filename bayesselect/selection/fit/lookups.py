@@ -36,14 +36,14 @@ def _knots(effect: SharedEffect, number: Number, numbers: Array) -> Array:
         np.concatenate([[2 * number.low - number.high, 2 * number.high - number.low], common, *beside])
     )
 
-# %% ../../../nbs/selection/fit/12_lookups.ipynb #434e3343
+# %% ../../../nbs/selection/fit/12_lookups.ipynb #22251e46
 def with_lookup(
     catalogue: Catalogue,
     effect: SharedEffect,
     variable: Variable,  # That the effect's levels come from
-    by_row: Array,  # (predictors, rows): its value in each row, or its slope
+    by_row: Array,  # (columns, rows): such as each predictor's effect in each row, or its slope
 ) -> tuple[Catalogue, Block]:
-    "The catalogue with a grid for the effect, and the term, which has a column for each predictor."
+    "The catalogue with a grid for the effect, and its term."
     values = catalogue.values[effect.name]
     if isinstance(variable, Factor):
         grid = Grid(variable, np.empty((0, len(variable.levels) + 2)))

@@ -18,7 +18,7 @@ from scipy import special, stats
 from ...core.checks import Array
 from .quadratic import NormalFit
 
-# %% ../../../nbs/selection/fit/05_prior.ipynb #b93b8cbb
+# %% ../../../nbs/selection/fit/05_prior.ipynb #7fbce2a1
 @dataclass(frozen=True, eq=False)
 class Prior:
     "Every number that shapes the prior."
@@ -29,6 +29,7 @@ class Prior:
         0.6  # The doubt about those, as the scale of a logistic distribution for their logarithms
     )
     scale_spread: float = 0.15  # The same, for a term's scale around the typical one
+    outlying: float = 0.1  # The odds that a term's scale has the wider of those two spreads
     least_scale: float = (
         1.5  # In standard errors. Lines that are typically smaller could not be told from none
     )
@@ -42,7 +43,11 @@ class Prior:
     @cached_property
     def slab(self) -> Array:
         "The probability of each of `SCALES`, given each of `TYPICAL`."
-        density = stats.logistic.pdf(np.log(SCALES), np.log(TYPICAL)[:, None], self.scale_spread)
+        near, far = (
+            stats.logistic.pdf(np.log(SCALES), np.log(TYPICAL)[:, None], spread)
+            for spread in (self.scale_spread, self.typical_spread)
+        )
+        density = near + self.outlying * far
         return density / density.sum(axis=1, keepdims=True)
 
     def log_typical(self, centre: float) -> Array:

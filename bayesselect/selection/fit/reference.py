@@ -45,7 +45,7 @@ from .shared import Absorbed, SharedEffect, SharedEffects, learn_shared
 from ..terms.catalogue import MOST_COLUMNS, Catalogue
 from ..terms.equation import Block, block_slices
 
-# %% ../../../nbs/selection/fit/07_reference.ipynb #a6e4e8ad
+# %% ../../../nbs/selection/fit/07_reference.ipynb #159bf87a
 class Part(NamedTuple):
     "The terms of one linear predictor."
 
@@ -88,6 +88,15 @@ class Average:
 
     def blocks(self, predictor: int) -> list[Block]:
         return [self.catalogue.block(code) for code in self.parts[predictor].codes.tolist()]
+
+    def given_variables(self, predictor: int) -> Array:
+        "The probability that each term is in, if its variables act."
+        part = self.parts[predictor]
+        acts = special.expit(self.log_odds)
+        _, first, second = self.catalogue.describe(part.codes)
+        return (
+            part.probability / np.maximum(acts[first] * np.where(second < 0, 1, acts[second]), 1e-12)
+        ).clip(0, 1)
 
     def shared_by_row(self, place: int) -> Array:
         "What one shared effect adds, as (predictors, rows)."
@@ -370,7 +379,7 @@ def _deviation(
         )
     return None
 
-# %% ../../../nbs/selection/fit/07_reference.ipynb #7d2a5bfb
+# %% ../../../nbs/selection/fit/07_reference.ipynb #3c0931de
 _MATCHINGS = 3
 
 
@@ -419,18 +428,24 @@ def advance(average: Average, pairs: bool, done: int) -> Average:
     freedom = 1 + solved[0].freedom + shared_freedom[0]
     chosen = choice_freedom(parts[0].cavities, parts[0].probability, parts[0].scales)
     freedom += min(chosen, solved[0].freedom, (average.likelihood.weights.sum() - freedom) / 2)
+    aux = average.likelihood.best_aux(stride.eta, stride.aux, freedom, deviation)
+    of_spread = (
+        catalogue.rows
+        * np.sum((aux - stride.aux)[: average.likelihood.has_spread] ** 2)
+        * (deviation is not None)
+    )
     return replace(
         average,
         parts=parts,
         eta=stride.eta,
-        aux=average.likelihood.best_aux(stride.eta, stride.aux, freedom, deviation),
+        aux=aux,
         log_odds=cast(Beliefs, beliefs).log_odds,
         beliefs=beliefs,
         solutions=tuple(solutions),
         quadratics=tuple(quadratics),
         deviation=deviation,
         freedom=freedom,
-        movement=stride.size,
+        movement=stride.size + float(of_spread),
     )
 
 

@@ -5,13 +5,12 @@
 # %% auto #0
 __all__ = ['Projected', 'prior_deviations', 'project_average', 'across_groups']
 
-# %% ../../../nbs/selection/fit/13_submodel.ipynb #3add5e09
+# %% ../../../nbs/selection/fit/13_submodel.ipynb #198cdf3d
 from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
 from ...core.checks import Array
 from .prior import matching_variances
@@ -25,7 +24,7 @@ from bayesselect.selection.fit.quadratic import (
 from .reference import Average
 from ..terms.equation import Block
 
-# %% ../../../nbs/selection/fit/13_submodel.ipynb #6a4610ea
+# %% ../../../nbs/selection/fit/13_submodel.ipynb #40a6f6c2
 class Projected(NamedTuple):
     "Linear predictors on some terms, with their posterior."
 
@@ -40,11 +39,7 @@ def prior_deviations(average: Average, k: int, kept: Collection[Hashable]) -> Ar
     "For each column of one predictor, the prior deviation under which it is projected. A kept variable's is 0."
     part = average.parts[k]
     blocks = average.blocks(k)
-    acts = special.expit(average.log_odds)
-    _, first, second = average.catalogue.describe(part.codes)
-    given_variables = (
-        part.probability / np.maximum(acts[first] * np.where(second < 0, 1, acts[second]), 1e-12)
-    ).clip(0, 1)
+    given_variables = average.given_variables(k)
     variances = np.maximum(matching_variances(part.cavities, given_variables, part.scales), part.variances)
     variances[
         [
