@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['NEGLIGIBLE_ELPD', 'compare_models']
 
-# %% ../../nbs/comparison/03_compare.ipynb #af792b26
+# %% ../../nbs/comparison/03_compare.ipynb #99360d6f
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -15,11 +15,13 @@ import xarray as xr
 from numpy.typing import ArrayLike
 from scipy import special
 
+from ..adapters.provenance import stored_log_density
 from ..adapters.pymc.density import Density
 from ..adapters.pymc.improper import SharedPrior, check_same_prior, shared_prior
 from ..adapters.pymc.models import Model, build
 from ..adapters.pymc.observations import observations_of
 from ..adapters.splits import Splitter
+from .evidence.bridge import check_posterior, log_ratios, solve_bridge
 from .evidence.estimates import Estimate, is_reliable
 from .evidence.marginal import bridge_evidence
 from .evidence.priors import check_proper, log_prior_mass
@@ -27,6 +29,7 @@ from .fits import FittedModel
 from .predictive.scores import CrossValidation, check_potentials, predictive_table
 from .scales import CommonScale, common_scale
 from ..core.checks import Array, Seed, as_names, as_numbers, as_seed, listing
+from ..core.convergence import check_divergences
 from ..core.diagnostics import Diagnostic, Severity, warn
 from ..core.parallel import check_jobs
 
@@ -75,7 +78,7 @@ def _log_prior(prior_probs: Mapping[str, float] | Sequence[float] | None, names:
         raise ValueError(f"prior_probs must be {len(names)} numbers, none negative and not all zero.")
     return np.log(probs, out=np.full(len(probs), -np.inf), where=probs > 0)
 
-# %% ../../nbs/comparison/03_compare.ipynb #dbf82d0a
+# %% ../../nbs/comparison/03_compare.ipynb #1baecc4c
 def _evidences(
     fits: Mapping[str, FittedModel], shared: Mapping[str, SharedPrior], first_seed: int
 ) -> dict[str, Estimate]:
@@ -102,6 +105,32 @@ def _with_evidence(table: pd.DataFrame, estimates: Mapping[str, Estimate], log_p
     )
 
 
+_LEAST_TESTED = 100  # Draws in a chain
+
+
+def _doubts_about_draws(fit: FittedModel, seed: int) -> list[Diagnostic]:
+    "The evidence's checks of the draws. A sampler that recorded this model's density needs no test of their law."
+    fit.check_log_density()
+    doubts = check_divergences(fit.idata)
+    is_testable = fit.points.shape[1] >= _LEAST_TESTED and not fit.density.model.discrete_names
+    if is_testable and stored_log_density(fit.idata) is None:
+        ratios = log_ratios(fit.density, fit.points, fit.log_density, np.random.default_rng(seed))
+        doubts += check_posterior(ratios, *solve_bridge(ratios))
+    return doubts
+
+
+def _check_draws(fits: Mapping[str, FittedModel], seed: int) -> dict[str, Diagnostic]:
+    "A diagnostic for each model whose draws cannot stand for its posterior."
+    diagnostics = {}
+    for name, fit in fits.items():
+        if doubts := _doubts_about_draws(fit, seed):
+            reasons = " ".join(each.sentence for each in doubts)
+            sentence = f"The elpd of {name!r} is unreliable. {reasons}"
+            remedy = "Sample it again with NUTS, or pass cv=10 to refit it."
+            diagnostics[name] = Diagnostic("unreliable_draws", Severity.UNRELIABLE, sentence, remedy)
+    return diagnostics
+
+
 def _check_evidences(estimates: Mapping[str, Estimate]) -> list[Diagnostic]:
     diagnostics = []
     for name, estimate in estimates.items():
@@ -111,16 +140,17 @@ def _check_evidences(estimates: Mapping[str, Estimate]) -> list[Diagnostic]:
             diagnostics.append(Diagnostic("unreliable_evidence", Severity.UNRELIABLE, sentence))
     return diagnostics
 
-# %% ../../nbs/comparison/03_compare.ipynb #e699a706
+# %% ../../nbs/comparison/03_compare.ipynb #dc4996b5
 NEGLIGIBLE_ELPD = 4
 _SUBSTANTIAL = np.log(10) / 2  # Where that grade starts on Jeffreys' scale
 
 
-def _notes(table: pd.DataFrame, scale: CommonScale) -> list[str]:
+def _notes(table: pd.DataFrame, scale: CommonScale, doubted: Sequence[str] = ()) -> list[str]:
     "A few words on each model of a table that has the best elpd first."
     is_behind = np.arange(len(table)) > 0
     flags = pd.DataFrame({"high Pareto k": table.bad_k > 0})
     flags["elpd gap is noise"] = is_behind & (-table.elpd_diff < np.maximum(NEGLIGIBLE_ELPD, 2 * table.dse))
+    flags["draws unreliable"] = table.index.isin(doubted)
     if "bad_refits" in table:
         flags["refits unreliable"] = table.bad_refits > 0
     flags[f"on the scale of {scale.name}"] = [scale.log_jacobians[name].any() for name in table.index]
@@ -131,11 +161,11 @@ def _notes(table: pd.DataFrame, scale: CommonScale) -> list[str]:
         flags["evidence unreliable"] = ~table.reliable
     return ["; ".join(flags.columns[raised]) for raised in flags.to_numpy()]
 
-# %% ../../nbs/comparison/03_compare.ipynb #6d277afa
+# %% ../../nbs/comparison/03_compare.ipynb #b74b7794
 def compare_models(
     models: Mapping[str, tuple[Model, xr.DataTree]],  # By name, a PyMC or Bambi model and its draws
     *,
-    evidence: bool = True,  # False for LOO alone, which allows flat priors
+    evidence: bool = True,  # False for LOO alone, which allows flat priors. The draws are still checked
     prior_probs: Mapping[str, float] | Sequence[float] | None = None,  # Equal by default
     cv: int
     | Splitter
@@ -175,12 +205,14 @@ def compare_models(
         check_same_prior(shared, rescaled=scale.name is not None)
 
     table, diagnostics = predictive_table(fits, scale, CrossValidation(cv, groups, refit, n_jobs, seed))
-    warn(diagnostics)
+    uses_draws = cv == "loo" and groups is None
+    doubted = _check_draws(fits, seed) if uses_draws and not evidence else {}
+    warn([*diagnostics, *doubted.values()])
     if evidence:
         estimates = _rescaled(_evidences(fits, shared, seed), scale)
         warn(_check_evidences(estimates))
         table = _with_evidence(table, estimates, log_prior)
     table = table.sort_values("elpd", ascending=False, kind="stable")
-    table["note"] = _notes(table, scale)
+    table["note"] = _notes(table, scale, list(doubted))
     table.attrs["scale"] = scale.name
     return table

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['plot_prior_posterior', 'plot_evidence', 'plot_loo']
 
-# %% ../../nbs/comparison/04_plots.ipynb #e439b344
+# %% ../../nbs/comparison/04_plots.ipynb #10825fee
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
@@ -16,15 +16,16 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ..adapters.pymc.models import Model, build, sampled_draws
+from ..adapters.pymc.models import Model, build
 from ..adapters.pymc.priors import draw_prior
 from .compare import NEGLIGIBLE_ELPD
 from .evidence.bayes_factor import JEFFREYS, bayes_factor
 from .evidence.marginal import Evidence
+from .fits import parameter_draws
 from ..core.checks import Array, Seed, as_seed, check_table, listing
 from ..core.display import literal
 
-# %% ../../nbs/comparison/04_plots.ipynb #1dbab93c
+# %% ../../nbs/comparison/04_plots.ipynb #40b330e8
 _PRIOR_DRAWS = 40_000
 _TINY = 1e-300  # Stands for a draw that underflowed to zero
 
@@ -41,7 +42,7 @@ def _panels(
     panels = {}
     for name, (model, idata) in models.items():
         built = build(model)
-        posterior = sampled_draws(built, idata).get(var_name)
+        posterior = parameter_draws(built, idata).get(var_name)
         if posterior is not None and posterior.ndim == 2:
             prior = draw_prior(built, [var_name], _PRIOR_DRAWS, seed)[var_name]
             panels[name] = _DensityPanel(prior, posterior.ravel())

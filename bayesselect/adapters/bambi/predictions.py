@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['BambiPredictions', 'read_predictions']
 
-# %% ../../../nbs/adapters/bambi/15_predictions.ipynb #74ba9b2a
+# %% ../../../nbs/adapters/bambi/15_predictions.ipynb #f4976c57
 from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -22,8 +22,10 @@ from bayesselect.adapters.bambi.distributions import (
     distribution_of,
 )
 from .formula_responses import FormulaResponse
+from .layouts import completed, uncentred
 from .models import parent_of, public_name
 from .parameters import Parameters, read_parameters
+from .readings import has_centred_intercepts
 from ..posteriors import posterior_of
 from ..provenance import check_observed
 from ...core.checks import Array, listing
@@ -78,7 +80,7 @@ class BambiPredictions:
             else TruncatedDistribution(base, *qualifiers)
         )
 
-# %% ../../../nbs/adapters/bambi/15_predictions.ipynb #e9d869d5
+# %% ../../../nbs/adapters/bambi/15_predictions.ipynb #c4b17464
 def read_predictions(
     model: "Model",  # It need not be built
     idata: xr.DataTree,  # The result of fitting it
@@ -93,6 +95,8 @@ def read_predictions(
     if source.is_censored and values.shape[1] > 2:
         raise NotImplementedError("Interval censoring is not supported, since Bambi does not fit it.")
     check_observed(idata, {public_name(source): values if multivariate else values[:, 0]})
+    if has_centred_intercepts(model, idata):
+        posterior = uncentred(model, completed(model, posterior))
     return BambiPredictions(
         family=model.family,
         parameters=read_parameters(model, posterior, draws),

@@ -92,11 +92,11 @@ def build(model: Model) -> BuiltModel:
         model.build()
     return BuiltModel(model.backend.model, model)
 
-# %% ../../../nbs/adapters/pymc/01_models.ipynb #53503b49
-def _as_sampled(model: BuiltModel, idata: xr.DataTree) -> xr.Dataset:
+# %% ../../../nbs/adapters/pymc/01_models.ipynb #85e1f59a
+def _as_sampled(model: BuiltModel, idata: xr.DataTree, is_centred: bool) -> xr.Dataset:
     "The posterior, with Bambi's changes to it undone."
     posterior = posterior_of(idata)
-    if model.bambi is None or straight_from_pymc(idata):
+    if model.bambi is None or is_centred or straight_from_pymc(idata):
         return posterior
     with quiet():
         return posterior_of(model.bambi._re_center_intercept(xr.DataTree.from_dict({"posterior": posterior})))
@@ -114,12 +114,16 @@ def _in_model_order(model: BuiltModel, variable: xr.DataArray) -> Array:
         )
     return draws
 
-# %% ../../../nbs/adapters/pymc/01_models.ipynb #9c625627
-def sampled_draws(model: BuiltModel, idata: xr.DataTree) -> dict[str, Array]:
+# %% ../../../nbs/adapters/pymc/01_models.ipynb #3c7c6d9f
+def sampled_draws(
+    model: BuiltModel,
+    idata: xr.DataTree,
+    is_centred: bool = False,  # Whether they are known to be as sampled, whatever their marks
+) -> dict[str, Array]:
     "The draws of each parameter, as (chain, draw, ...)."
     posterior_of(idata)  # Refuses what is no fit at all, which is not a mismatch
     try:
-        posterior = _as_sampled(model, idata)
+        posterior = _as_sampled(model, idata, is_centred)
         variables = {name: posterior[name] for name in model.parameter_names}
     except KeyError as error:
         missing = str(error.args[0]).split(". ")[0]
