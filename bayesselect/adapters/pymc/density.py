@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Density']
 
-# %% ../../../nbs/adapters/pymc/05_density.ipynb #0cce7715
+# %% ../../../nbs/adapters/pymc/05_density.ipynb #d0e80080
 from collections.abc import Callable
 from functools import cached_property
 
@@ -20,6 +20,7 @@ from .parameters import ParameterSpace
 from .rows import ObservedVariable, blocks_of, row_log_likelihood
 from ...core.checks import Array
 from ...core.parallel import blocks, interruptible, progress
+from ...core.sampling import usable_backend
 
 # %% ../../../nbs/adapters/pymc/05_density.ipynb #ac515ec0
 type PointFunction = Callable[[Array], Array]  # Takes points as (..., dimension)
@@ -43,7 +44,7 @@ def _over_points(function: PointFunction, progressbar: bool) -> PointFunction:
 
     return evaluate
 
-# %% ../../../nbs/adapters/pymc/05_density.ipynb #3ec11fbf
+# %% ../../../nbs/adapters/pymc/05_density.ipynb #32cb10f0
 class Density:
     "A model's log density and its parts. Each is compiled when it is first used."
 
@@ -131,6 +132,8 @@ class Density:
             value = pymc.rvs_to_values[rv]
             piece = point[parameter.slot].reshape(parameter.unconstrained_shape)
             pieces[value] = value.type.filter_variable(piece.astype(value.dtype))
-        function = pm.compile([point], graph_replace(graph, pieces, strict=False), on_unused_input="ignore")
+        of_point = graph_replace(graph, pieces, strict=False)
+        with usable_backend():
+            function = pm.compile([point], of_point, on_unused_input="ignore")
         function.trust_input = True
         return _over_points(function, self.progressbar)

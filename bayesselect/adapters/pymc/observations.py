@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Observations', 'bambi_rows', 'observations_of']
 
-# %% ../../../nbs/adapters/pymc/08_observations.ipynb #3b7d554d
+# %% ../../../nbs/adapters/pymc/08_observations.ipynb #ec68f5ff
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
@@ -22,6 +22,7 @@ from pytensor.graph import ancestors
 
 from .models import BuiltModel, observed_values
 from ...core.checks import Array
+from ...core.sampling import usable_backend
 
 # %% ../../../nbs/adapters/pymc/08_observations.ipynb #ef872e8d
 @dataclass(frozen=True, eq=False)
@@ -139,7 +140,7 @@ def _is_a(variable: pt.TensorVariable, *kinds: str) -> bool:
     operation = getattr(variable.owner.op, "core_op", variable.owner.op)  # pymc.dims wraps its operations
     return any(kind.__name__ in kinds for kind in type(operation).__mro__)
 
-# %% ../../../nbs/adapters/pymc/08_observations.ipynb #18631f32
+# %% ../../../nbs/adapters/pymc/08_observations.ipynb #243a6047
 _STEP = 1e-10  # Relative to the size of the values
 _TOLERANCE = 1e-3  # In log density, and in total probability
 _MOST_COUNTS = 2000
@@ -164,7 +165,8 @@ def _probed_masses(model: BuiltModel, variable: pt.TensorVariable, values: Array
     if graph.ndim != values.ndim:
         return np.zeros(values.shape, bool)
     function = pm.compile([probe, *pymc.value_vars], graph, mode="FAST_COMPILE", on_unused_input="ignore")
-    start = pymc.initial_point(0)
+    with usable_backend():
+        start = pymc.initial_point(0)
 
     def log_density(points: Array) -> Array:
         return function(points, *(start[value.name] for value in pymc.value_vars))

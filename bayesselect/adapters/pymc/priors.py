@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Trait', 'traits_of', 'parameters_behind', 'restricted_parameters', 'draw_prior', 'dispersed_draws']
 
-# %% ../../../nbs/adapters/pymc/06_priors.ipynb #125855d0
+# %% ../../../nbs/adapters/pymc/06_priors.ipynb #51ccb1a0
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from enum import Enum, auto
@@ -22,6 +22,7 @@ from pytensor.graph.op import HasInnerGraph
 from .models import BuiltModel
 from .parameters import UNCOMPILED
 from ...core.checks import Array
+from ...core.sampling import usable_backend
 
 # %% ../../../nbs/adapters/pymc/06_priors.ipynb #aeb8f901
 class Trait(Enum):
@@ -110,10 +111,11 @@ def restricted_parameters(model: BuiltModel) -> list[str]:
             names.append(rv.name)
     return names
 
-# %% ../../../nbs/adapters/pymc/06_priors.ipynb #8a84b728
+# %% ../../../nbs/adapters/pymc/06_priors.ipynb #47cebbee
 def draw_prior(model: BuiltModel, names: Sequence[str], count: int, seed: int) -> dict[str, Array]:
     "Joint prior draws of some variables, as (draw, ...). They ignore transforms and potentials."
-    return dict(zip(names, pm.draw([model.pymc[name] for name in names], count, random_seed=seed)))
+    with usable_backend():
+        return dict(zip(names, pm.draw([model.pymc[name] for name in names], count, random_seed=seed)))
 
 # %% ../../../nbs/adapters/pymc/06_priors.ipynb #2c7a3b56
 def dispersed_draws(

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['NO_TABLE', 'EvidenceTable', 'tabulate', 'clip_u', 'spline_variable', 'look_up', 'variance_factor']
 
-# %% ../../../nbs/averaging/enumeration/04_evidence.ipynb #9be23570
+# %% ../../../nbs/averaging/enumeration/04_evidence.ipynb #910149f4
 from typing import NamedTuple
 
 import numba
@@ -13,11 +13,10 @@ import numpy as np
 from llvmlite import ir
 from numba.core.base import BaseContext
 from numba.core.typing import Context, Signature
-from numba.extending import intrinsic
 from numba.types import Type
 from scipy.interpolate import CubicSpline
 
-from .simd import Intrinsic, Vector, if_greater, repeated, step
+from .simd import Intrinsic, Vector, if_greater, or_plain, repeated, step
 from ..priors import EXACT_FIT, CoefficientPrior
 from ...core.checks import Array
 
@@ -56,8 +55,12 @@ def tabulate(
     coefs[..., :_SUMMARIES] = spline.c.transpose(2, 1, 0, 3)
     return EvidenceTable(coefs, int(first), float(prior.n), smallest_u, 0.0 if prior.shrinks else 1.0)
 
-# %% ../../../nbs/averaging/enumeration/04_evidence.ipynb #4f6d55e2
-@intrinsic
+# %% ../../../nbs/averaging/enumeration/04_evidence.ipynb #559c2f3a
+def _plain_cubics(coefs: Array, interval: int, x: float) -> tuple[float, ...]:
+    return tuple(np.polyval(coefs.reshape(-1, _POWERS, _PADDED)[interval], x)[:_SUMMARIES])
+
+
+@or_plain(_plain_cubics)
 def _cubics(_: Context, coefs: Type, interval: Type, x: Type) -> Intrinsic:
     "The three cubics of one interval at x, by Horner's rule."
 
