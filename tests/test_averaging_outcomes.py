@@ -3,7 +3,7 @@
 import itertools
 import json
 import pickle
-from functools import cache
+from functools import cache, partial
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -152,14 +152,15 @@ def test_classes_keep_their_order():
     ordered = (
         estimator("cumulative").set_params(family=None).fit(X, pl.Series(list(y), dtype=pl.Enum(GRADES)))
     )
-    assert (ordered.family_, list(ordered.classes_)) == ("cumulative", GRADES)
+    assert (ordered.family_, list(ordered.ordered_classes_)) == ("cumulative", GRADES)
+    assert list(ordered.classes_) == sorted(GRADES)
     below = special.expit(ordered.thresholds_ - (X.to_numpy() @ ordered.coef_)[:, None])
-    assert_allclose(ordered.predict_proba(X).cumsum(axis=1)[:, :2], below, atol=0.015)
+    assert_allclose(ordered.predict_proba(X)[:, [2, 0, 1]].cumsum(axis=1)[:, :2], below, atol=0.015)
     text = estimator("categorical").set_params(family=None).fit(X, y.astype(str))
     assert (text.family_, list(text.classes_)) == ("categorical", sorted(GRADES))
     assert list(text.summary().index.unique("class")) == ["good", "poor"]
     assert not hasattr(text, "thresholds_")
-    assert np.abs(text.predict_proba(X)[:, [2, 0, 1]] - ordered.predict_proba(X)).mean() < 0.04
+    assert np.abs(text.predict_proba(X) - ordered.predict_proba(X)).mean() < 0.04
     low, high = np.moveaxis(text.predict_interval(X), -1, 0)
     assert ((low < text.predict_proba(X)) & (text.predict_proba(X) < high)).all()
 
@@ -181,8 +182,7 @@ def test_permutation_importance_of_a_classifier(family):
     assert [table.iloc[0].name for table in tables] == ["x0"] * 3
     assert_allclose(tables[0].importance.iloc[0], tables[1].importance.iloc[0])
     density = bma.as_reference(4000).log_density_at(X.assign(y=y), "y")
-    codes = pd.Index(bma.classes_).get_indexer(y)
-    assert_allclose(-np.log(np.exp(density).mean(axis=0)).mean(), log_loss(codes, bma.predict_proba(X)))
+    assert_allclose(-np.log(np.exp(density).mean(axis=0)).mean(), log_loss(np.asarray(y), bma.predict_proba(X)))
 
 
 def test_the_diagram_names_the_classes():
@@ -374,9 +374,10 @@ def test_permutation_importance_does_not_score_rates_against_counts_or_hazards_a
     X, counts = outcome("poisson")
     exposure = np.linspace(1, 5, len(X))
     rates = estimator("poisson").fit(X, counts, exposure=exposure)
-    with pytest.raises(ValueError, match="model=model.predict"):
+    with pytest.raises(ValueError, match="model.predict, exposure=1"):
         bs.PermutationImportance(X.assign(y=counts), list(X), "y", rates, "r2")
-    found = bs.PermutationImportance(X.assign(y=counts / exposure), list(X), "y", rates.predict, "r2")
+    predict = partial(rates.predict, exposure=1)
+    found = bs.PermutationImportance(X.assign(y=counts / exposure), list(X), "y", predict, "r2")
     assert found.to_frame().index[0] == "x0"
     with pytest.raises(ValueError, match="censored times"):
         bs.PermutationImportance(X.assign(y=counts), list(X), "y", fitted("cox"), "r2")

@@ -5,11 +5,12 @@
 # %% auto #0
 __all__ = ['BayesianModelAveraging']
 
-# %% ../../nbs/averaging/08_bma.ipynb #a0b3f2e7
+# %% ../../nbs/averaging/08_bma.ipynb #37b9df5c
 from collections.abc import Hashable, Sequence
 from typing import Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
@@ -19,10 +20,12 @@ from ..adapters.tables.frames import Table, as_series
 from ..adapters.tables.outcomes import read_entry, read_event, read_exposure, read_numbers
 from .enumeration.conjugate import predictive_interval
 from .estimator import ModelAverage, read_training
+from .fitting import observation_weights
 from .predictions import concordance
 from ..core.checks import Array, Seed, as_numbers, check_between, listing
 from ..core.diagnostics import Diagnostic, Severity, warn
 from ..families.continuous.normal import Gaussian
+from ..families.counts.poisson import Poisson
 from ..families.interface import REALS, Family
 from ..model.response import Response
 
@@ -35,7 +38,20 @@ def _two_values(family: Family, response: Response) -> list[Diagnostic]:
     sentence = f"y has only the values {listing(values)}, which the {family.name} family does not describe."
     return [Diagnostic("two_values", Severity.WARNING, sentence, "Use BayesianModelAveragingClassifier.")]
 
-# %% ../../nbs/averaging/08_bma.ipynb #ab06dacd
+# %% ../../nbs/averaging/08_bma.ipynb #1388b8dd
+_MOST_DISPERSION = 1.25
+_CLEAR = 4  # Standard errors. The statistic is skewed where means are small
+
+
+def _overdispersion(y: Array, means: Array, weights: Array) -> list[Diagnostic]:
+    "A pointer to the negative binomial, if counts vary more than a Poisson model allows."
+    excess = np.average(((y - means) ** 2 - y) / np.maximum(means, 1e-12), weights=weights)
+    if 1 + excess <= _MOST_DISPERSION or excess <= _CLEAR * np.sqrt(2 / weights.sum()):
+        return []
+    sentence = f"y varies {1 + excess:.1f} times as much as Poisson counts do, so noise will look real."
+    return [Diagnostic("overdispersed", Severity.UNRELIABLE, sentence, 'Use family="negativebinomial".')]
+
+# %% ../../nbs/averaging/08_bma.ipynb #a7a93e7d
 class BayesianModelAveraging(RegressorMixin, ModelAverage):
     "Regression for numbers, counts and survival times, averaged over every subset of the features."
 
@@ -84,6 +100,10 @@ class BayesianModelAveraging(RegressorMixin, ModelAverage):
         )
         self._average(training, family, response, self.g, _two_values(family, response))
         self._was_censored = response.event is not None and not response.event.all()
+        if isinstance(family, Poisson):
+            means = self.predict(X, exposure=exposure)[training.counted]
+            weights = observation_weights(training.weights[training.counted], self.weight_type, family)
+            self.notes_ += _overdispersion(response.y, means, weights)
         warn(self.notes_)
         return self
 
@@ -91,11 +111,11 @@ class BayesianModelAveraging(RegressorMixin, ModelAverage):
         self,
         X: Table | ArrayLike,  # New rows
         *,
-        exposure: ArrayLike | None = None,  # For counts or amounts; one unit by default
+        exposure: ArrayLike | None = None,  # Needed if `fit` had one. 1 gives rates
     ) -> Array:
         "The posterior mean of the response. For `cox`, that of the log hazard relative to a row of zeros."
         table = self._table(X)
-        exposures = read_exposure(exposure, table.index, self._family)
+        exposures = self._exposures(exposure, table.index)
         columns = self._encoder.encode(table)
         if self._family.support is REALS or self._family.takes_censoring:  # Linear in the coefficients
             return columns @ self.coef_ + self.intercept_
@@ -106,12 +126,12 @@ class BayesianModelAveraging(RegressorMixin, ModelAverage):
         X: Table | ArrayLike,  # New rows
         prob: float = 0.9,  # The probability inside the interval
         *,
-        exposure: ArrayLike | None = None,  # For counts or amounts; one unit by default
+        exposure: ArrayLike | None = None,  # Needed if `fit` had one. 1 gives rates
     ) -> Array:  # (rows, 2): lower and upper ends
         "An equal-tailed interval for a new observation, of average precision, in each row."
         prob = check_between("prob", prob, 0, 1)
         table = self._table(X)
-        exposures = read_exposure(exposure, table.index, self._family)
+        exposures = self._exposures(exposure, table.index)
         columns = self._encoder.encode(table)
         if type(self._family) is Gaussian:  # A mixture of normals has a quicker route
             return predictive_interval(self._prediction_draws(), columns, prob)
@@ -154,6 +174,14 @@ class BayesianModelAveraging(RegressorMixin, ModelAverage):
         if (events := read_event(event, rows, self._family)) is not None:
             return concordance(observed, events, predicted, weights, entries)
         return float(r2_score(observed, predicted, sample_weight=weights))
+
+    def _exposures(self, exposure: ArrayLike | None, rows: pd.Index) -> Array | None:
+        if exposure is None and self._response.exposure is not None:
+            raise ValueError(
+                "The model was fitted with exposure, so predictions need it too. Pass exposure=, or exposure=1 "
+                "for rates. A named scorer passes none, so leave scoring=None and route exposure to score."
+            )
+        return read_exposure(exposure, rows, self._family)
 
 
 _NEEDED_TO_SCORE = (

@@ -21,7 +21,7 @@ from .estimator import ModelAverage, read_training
 from ..core.checks import Array, Seed, check_between
 from ..core.diagnostics import warn
 
-# %% ../../nbs/averaging/09_classifier.ipynb #0ecb82d6
+# %% ../../nbs/averaging/09_classifier.ipynb #c7655f6f
 class BayesianModelAveragingClassifier(ClassifierMixin, ModelAverage):
     "Logistic regression for two, several or ordered classes, averaged over every subset of the features."
 
@@ -62,7 +62,8 @@ class BayesianModelAveragingClassifier(ClassifierMixin, ModelAverage):
             as_response(y, self), training.table.index, training.counted, self.family
         )
         self._average(training, family, response)
-        self.classes_ = np.asarray(response.classes)
+        self.ordered_classes_ = np.asarray(response.classes)
+        self.classes_ = np.sort(self.ordered_classes_)
         warn(self.notes_)
         return self
 
@@ -78,7 +79,7 @@ class BayesianModelAveragingClassifier(ClassifierMixin, ModelAverage):
 
     def predict_proba(self, X: Table | ArrayLike) -> Array:
         "The posterior probability of each of `classes_`, as (rows, classes)."
-        return self._predictions(self._columns(X)).probabilities()
+        return self._sorted(self._predictions(self._columns(X)).probabilities())
 
     def predict(self, X: Table | ArrayLike) -> Array:
         "The most probable class."
@@ -92,4 +93,8 @@ class BayesianModelAveragingClassifier(ClassifierMixin, ModelAverage):
     ) -> Array:  # (rows, classes, 2): lower and upper ends
         "An equal-tailed interval for the probability of each of `classes_`."
         prob = check_between("prob", prob, 0, 1)
-        return self._predictions(self._columns(X)).probability_intervals(prob)
+        return self._sorted(self._predictions(self._columns(X)).probability_intervals(prob))
+
+    def _sorted(self, by_class: Array) -> Array:
+        "Columns in the family's order, put in that of `classes_`."
+        return by_class[:, np.argsort(self.ordered_classes_)]

@@ -106,7 +106,7 @@ def _renaming(methods: Mapping[Kind, Method], names: Mapping[Hashable, Hashable]
 
     return {kind: partial(call, method) for kind, method in methods.items()}
 
-# %% ../../../nbs/importance/models/07_bayesian.ipynb #9f8f5874
+# %% ../../../nbs/importance/models/07_bayesian.ipynb #17e0edd5
 def from_own_model(
     model: "HasReference", data: pd.DataFrame, features: list[Hashable], target: Hashable
 ) -> ModelPredictor:
@@ -114,8 +114,8 @@ def from_own_model(
     reference = model.as_reference(DRAWS)
     if reference.response.exposure is not None:
         raise ValueError(
-            "The model was fitted with an exposure, so it predicts rates and not the counts. "
-            "Pass model=model.predict, with the observed rates as the target."
+            "The model was fitted with an exposure, which permutation cannot pass on. "
+            "Pass model=partial(model.predict, exposure=1), with the observed rates as the target."
         )
     if reference.family.takes_censoring or reference.response.event is not None:
         raise ValueError(
