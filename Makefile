@@ -7,7 +7,7 @@ RUN := PATH="$(BIN):$$PATH"
 TEST := $(RUN) OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MPLBACKEND=Agg
 QUARTO := $(if $(shell command -v quarto),,micromamba run -p $(CURDIR)/.tools/quarto)
 
-.PHONY: setup demo test test-slow test-site test-frameworks lint export check-generated outputs docs quarto
+.PHONY: setup demo test test-slow test-site test-frameworks test-lowest lint export check-generated outputs docs quarto
 
 setup: .venv/ready
 
@@ -50,6 +50,12 @@ PYTHON312 ?= $(firstword $(wildcard $(shell pyenv root 2>/dev/null)/versions/3.1
 test-frameworks: .venv-frameworks/ready .venv-torch/ready
 	$(TEST) .venv-frameworks/bin/python -m pytest -q tests/frameworks --ignore tests/frameworks/test_torch.py
 	$(TEST) .venv-torch/bin/python -m pytest -q tests/frameworks/test_torch.py
+
+# Each method once, on the oldest Python and the oldest release of each dependency that settings.ini allows.
+test-lowest: setup
+	$(BIN)/uv venv --quiet --clear --python $(PYTHON312) .venv-lowest
+	$(BIN)/uv pip install --quiet --python .venv-lowest/bin/python --resolution lowest-direct -r pyproject.toml
+	$(TEST) PYTHONPATH="$(CURDIR)" .venv-lowest/bin/python tests/every_method.py
 
 lint: setup
 	$(RUN) ruff check .

@@ -2,9 +2,12 @@
 
 import ast
 import re
+import sys
 from collections import defaultdict
+from configparser import ConfigParser
 from functools import cache
 from graphlib import TopologicalSorter
+from importlib.metadata import packages_distributions
 from pathlib import Path
 
 import pytest
@@ -26,6 +29,17 @@ FOLDERS = sorted(
     }
 )
 MOST_CHAPTERS = 18
+# Loaded only for a model that came from one of them
+FRAMEWORKS = {
+    "catboost",
+    "keras",
+    "lightgbm",
+    "statsmodels",
+    "tensorflow_decision_forests",
+    "torch",
+    "xgboost",
+    "ydf",
+}
 
 
 def allowed(package):
@@ -129,6 +143,17 @@ def test_no_fixture_is_shipped(package):
     assert not [
         path for path, name in imports(package) if name[0] in ("tests", "pytest") or "testing" in name
     ]
+
+
+def test_every_library_that_is_imported_is_declared_with_a_lower_bound():
+    settings = ConfigParser()
+    settings.read(NOTEBOOKS.parent / "settings.ini")
+    declared = set(re.findall(r"([\w-]+)>=", settings["DEFAULT"]["requirements"]))
+    libraries = {name[0] for package in PACKAGES for _, name in imports(package)}
+    libraries -= {"bayesselect", *sys.stdlib_module_names, *FRAMEWORKS}
+    providers = packages_distributions()
+    needed = {providers.get(name, [name])[0].lower().replace("_", "-") for name in libraries}
+    assert not needed - declared
 
 
 @pytest.mark.parametrize("folder", FOLDERS)
