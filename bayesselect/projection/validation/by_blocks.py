@@ -56,7 +56,7 @@ def _change_in_density(
         change[rows] = (difference * blocks.members(rows)[folds - 1]).sum(axis=0) / REPEATS
     return change
 
-# %% ../../../nbs/projection/validation/04_by_blocks.ipynb #a2e3c11a
+# %% ../../../nbs/projection/validation/04_by_blocks.ipynb #cf0c8f47
 class BlockValidation(LeaveOneOut):
     "Scores submodels by leave-one-out, and the search by repeating it without blocks of rows."
 
@@ -100,13 +100,13 @@ class BlockValidation(LeaveOneOut):
         terms = self._folds.sets.term_mask(self._folds.holds)
         differs = (terms != np.isin(range(terms.shape[1]), fit.span.terms)).any(axis=1)
         folds = 1 + np.flatnonzero(differs[1:])
-        difference = self.scorer.difference(fit)
+        difference, fitting_variance = self.scorer.gap(fit)
         draws = geometry.draws(self.search.solver.polish(fit))
         search_variance = 0.0
         if len(folds) and fit.span.rank < len(fit.span.basis):  # At full rank, all sets are one submodel
             change, search_variance = self._effect_of_choice(fit, draws.aux, folds)
             difference += (1 - self._blocks.share / 2) * change
-        total = score(self.reference_elpd, difference, search_variance)
+        total = score(self.reference_elpd, difference, search_variance, fitting_variance)
         return Step(fit.span.terms, draws, total, terms[1:].mean(axis=0))
 
     def _effect_of_choice(self, fit: SubmodelFit, aux: Array, folds: Array) -> tuple[Array, float]:
