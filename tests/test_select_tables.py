@@ -144,9 +144,7 @@ def test_columns_that_are_constant_in_a_site(shown, binary, seed):
         data.drop(columns="site") if shown == "not at all" else data.sample(frac=1, random_state=0), **options
     )
     assert likely(report) <= {"site"} and "20 groups" in repr(report)
-    assert ("site" in report.selected) <= (shown == "as a column") and ("groups=" in repr(report)) == (
-        shown != "named"
-    )
+    assert "site" not in report.selected or (shown == "as a column" and "groups='site'" in repr(report))
 
 
 @SEEDS

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['submodel_of', 'projection_of']
 
-# %% ../../nbs/selection/01_reference.ipynb #19e22d9e
+# %% ../../nbs/selection/01_reference.ipynb #8d45f41b
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
@@ -28,8 +28,9 @@ from ..projection.selection import ProjectionPredictive
 from ..projection.submodel import SubModel
 from ..projection.validation.by_rows import Step
 from ..projection.validation.scoring import reference_loo, score
-from .fit.fit import Fit, Options, _submodel
+from .fit.fit import Fit, Options
 from .fit.likelihood import outcome_response
+from .fit.predictors import submodel_equation
 from .predictor.hazards import Hazards
 from .read.roles import column_of
 from .read.variables import Factor, Number, Values
@@ -124,7 +125,7 @@ class _SuccessReader(TableResponse):
     def trials(self, data: Table) -> Array:
         return Number(self.column, 0.0, np.inf).read(column_of(as_frame(data), self.column)).numbers
 
-# %% ../../nbs/selection/01_reference.ipynb #4d24c6d6
+# %% ../../nbs/selection/01_reference.ipynb #8de42bb7
 def _reported_draws(equation: Equation, terms: Sequence[_NamedTerm]) -> list[Array]:
     "The coefficients of the intercept and of each term, as (predictors, draws, columns)."
     coefs = equation.draws.coefs
@@ -188,7 +189,7 @@ def _reference(found: Fit, equation: Equation, seed: int) -> Reference:
 
 def _full_reference(found: Fit, seed: int) -> Reference:
     names = list(found.model.average.catalogue.names)
-    equation = _submodel(found.study, found.model, names, Options(seed=seed), known=False)
+    equation = submodel_equation(found.study, found.model, names, Options(seed=seed), known=False)
     return _reference(found, equation, seed)
 
 # %% ../../nbs/selection/01_reference.ipynb #1127259a

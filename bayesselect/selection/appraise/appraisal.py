@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Appraisal', 'run_folds', 'appraise']
 
-# %% ../../../nbs/selection/appraise/09_appraisal.ipynb #68509183
+# %% ../../../nbs/selection/appraise/09_appraisal.ipynb #8ac51ff0
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
@@ -36,8 +36,9 @@ from .folds import Fold, make_splits, run_fold
 from .inclusion import Inclusion, StandIns, find_stand_ins, weigh_variables
 from .measures import all_outcomes, headline, measured
 from .profiles import Profile, find_profiles
-from ..fit.fit import Fit, Options
+from ..fit.fit import Fit
 from ..fit.periods import significant_digits
+from ..fit.predictors import Options
 
 # %% ../../../nbs/selection/appraise/09_appraisal.ipynb #d995e6dc
 @dataclass(frozen=True, eq=False)

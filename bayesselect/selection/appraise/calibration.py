@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['FitCheck', 'cumulative_incidence', 'check_fit']
 
-# %% ../../../nbs/selection/appraise/02_calibration.ipynb #c509c228
+# %% ../../../nbs/selection/appraise/02_calibration.ipynb #2c0e6414
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, cast
@@ -15,7 +15,6 @@ import pandas as pd
 from scipy import special, stats
 
 from ...core.checks import Array
-from ...core.parallel import spread
 from .measures import HeldOut, all_outcomes, by_time, predictions_of, risks_of
 from ..read.outcome import Outcome
 
@@ -37,7 +36,7 @@ class FitCheck:
         gaps = (self.points.observed - self.points.expected).abs()
         return bool((gaps > np.maximum(_CLEAR * self.points.error, self.tolerance)).any())
 
-# %% ../../../nbs/selection/appraise/02_calibration.ipynb #86ecaf73
+# %% ../../../nbs/selection/appraise/02_calibration.ipynb #12c336a4
 _ROWS_PER_BIN = 25
 _MOST_BINS = 10
 
@@ -53,7 +52,7 @@ class _WeightedRows:
         shares = self.weights[among] / self.weights[among].sum()
         mean = shares @ values[among]
         by_unit = np.bincount(self.units[among], shares * (values[among] - mean))
-        count = max(np.count_nonzero(by_unit), 2)
+        count = max(int(np.count_nonzero(by_unit)), 2)
         return float(mean), float(np.sqrt(by_unit @ by_unit * count / (count - 1)))
 
     def binned(self, predicted: Array, observed: Array, series: str = "") -> pd.DataFrame:

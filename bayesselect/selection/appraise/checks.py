@@ -45,7 +45,7 @@ def _check(
         assumption, test, Diagnostic(code, Severity.UNRELIABLE, sentence, remedy) if has_failed else None
     )
 
-# %% ../../../nbs/selection/appraise/08_checks.ipynb #b54bea70
+# %% ../../../nbs/selection/appraise/08_checks.ipynb #33413a9e
 _LEAST_EVENTS = 10
 
 
@@ -87,7 +87,10 @@ def check_leak(found: Fit, curve: Array) -> Check:
     step = 0 if kept and curve[0] >= _NEARLY_PERFECT else 1
     names = found.ranked[:kept] if step == 0 else found.ranked[kept : kept + 1]
     target = found.study.outcome.name
-    sentence = f"{listing(names)} predicts {target} almost exactly, so it may be a leak: a copy of the outcome, or something known only afterwards."
+    sentence = (
+        f"{listing(names)} predicts {target} almost exactly, so it may be a leak: a copy of the outcome, or something "
+        "known only afterwards."
+    )
     has_failed = bool(names) and curve[min(step, len(curve) - 1)] >= _NEARLY_PERFECT
     test = f"No single variable reaches a held-out score of {_NEARLY_PERFECT}"
     return _check("no leak", test, has_failed, "exact_fit", sentence, "If so, leave it out.")
@@ -118,7 +121,7 @@ def check_stability(found: Fit, shares: Mapping[Hashable, float]) -> Check:
     gains = np.maximum(-np.diff(found.divergence)[: len(chosen)], 0)
     is_rare = np.array([shares.get(name, 0) < 0.5 for name in chosen], bool)
     names = listing([name for name, rare in zip(chosen, is_rare) if rare], 5)
-    sentence = f"The choice is unsettled: fewer than half of the folds chose {names}, so another sample would give other variables."
+    sentence = f"The choice is unsettled: most folds did not choose {names}, and another sample might not."
     test = f"Variables that most folds chose bring {1 - _UNSETTLED:.0%} of the gain"
     return _check(
         "a settled choice", test, gains[is_rare].sum() > _UNSETTLED * gains.sum(), "unsettled", sentence
@@ -192,7 +195,7 @@ def _is_sorted(y: Array) -> bool:
         min((step > 0).sum(), (step < 0).sum()) < min(_MOST_SORTED_RUNS, len(y) / _BANDS) for step in steps
     )
 
-# %% ../../../nbs/selection/appraise/08_checks.ipynb #f0e64ce0
+# %% ../../../nbs/selection/appraise/08_checks.ipynb #f7e9ad01
 def check_independence(found: Fit) -> Check:
     "Whether rows that are next to each other share something that the model lacks."
     study, average = found.study, found.model.average
@@ -218,7 +221,9 @@ def check_independence(found: Fit) -> Check:
             columns = pd.DataFrame(np.vstack([average.catalogue.columns(block) for block in lines]).T)
             given_target = (columns - columns.groupby(bands).transform("mean")).to_numpy().T
             has_failed = of_errors * _neighbour_correlation(given_target) > _HARMFUL
-    sentence = "Rows that are next to each other in the table are alike in their errors, so the evidence for some variables is overstated."
+    sentence = (
+        "Neighbouring rows are alike in their errors, so the evidence for some variables is overstated."
+    )
     remedy = "Name a column of times as order=, or of groups as groups=. If the table is only sorted, pass groups=False."
     return _check(
         "independent rows",
@@ -229,7 +234,7 @@ def check_independence(found: Fit) -> Check:
         remedy,
     )
 
-# %% ../../../nbs/selection/appraise/08_checks.ipynb #fae36c88
+# %% ../../../nbs/selection/appraise/08_checks.ipynb #d235ec02
 _BEYOND_CHANCE = 8.0  # Rows that chance would have made exceptions
 
 
@@ -238,30 +243,21 @@ def _undeclared(study: Study) -> Iterator[tuple[str, str]]:
     y = outcome.y
     for name, variable in study.variables.items():
         values = study.values[name]
-        if (
-            outcome.event is not None
-            and outcome.entry is None
-            and isinstance(variable, Number)
-            and (values.numbers < y).all()
-        ):
-            if (
-                variable.low >= 0
-                and np.searchsorted(np.sort(y), values.numbers, "right").mean() > _BEYOND_CHANCE
-            ):
-                yield (
-                    f"{name!r} always lies below the time, as if rows came under observation then.",
-                    f"If so, pass entry={name!r}.",
-                )
-        if (
-            len(outcome.classes or ()) == 2
-            and not study.groups
-            and np.isin(y.sum(), _set_counts(values, len(y)))
-        ):
-            if matched_sign(replace(study, groups=(Factor(name, ()),))):
-                yield (
-                    f"Each value of {name!r} has exactly one case, as in a matched study.",
-                    f"If so, pass groups={name!r}.",
-                )
+        may_be_entry = outcome.event is not None and outcome.entry is None and isinstance(variable, Number)
+        is_below = may_be_entry and ((values.numbers >= 0) & (values.numbers < y)).all()
+        if is_below and np.searchsorted(np.sort(y), values.numbers, "right").mean() > _BEYOND_CHANCE:
+            yield (
+                f"{name!r} always lies below the time, as if rows came under observation then.",
+                f"If so, pass entry={name!r}.",
+            )
+        may_be_sets = (
+            len(outcome.classes or ()) == 2 and not study.groups and y.sum() in _set_counts(values, len(y))
+        )
+        if may_be_sets and matched_sign(replace(study, groups=(Factor(name, ()),))):
+            yield (
+                f"Each value of {name!r} has exactly one case, as in a matched study.",
+                f"If so, pass groups={name!r}.",
+            )
     weights = outcome.weights
     if (
         weights is not None
@@ -285,14 +281,14 @@ def _set_counts(values: Values, rows: int) -> tuple[int, int]:
     count = len(pd.unique(values.numbers))
     return count, rows - count
 
-# %% ../../../nbs/selection/appraise/08_checks.ipynb #6815d501
+# %% ../../../nbs/selection/appraise/08_checks.ipynb #e38f8815
 def checks_of_design(found: Fit) -> Iterator[Check]:
     "The checks of a design that was not declared, of overlap, and of proportional hazards."
     sentence, remedy = next(_undeclared(found.study), ("", ""))
     test = "No column looks like times of entry, matched sets or counts of rows"
     yield _check("the declared design", test, bool(sentence), "undeclared_design", sentence, remedy)
     for name, adjustment in found.model.adjustments.items():
-        sentence = f"The rows with different values of {name!r} hardly overlap in the other variables, so its effect rests on extrapolation."
+        sentence = f"Rows that differ in {name!r} hardly overlap in the other variables, so its effect is extrapolated."
         yield _check(
             f"overlap for {name}",
             "The other variables leave its value in doubt",

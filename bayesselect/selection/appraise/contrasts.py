@@ -48,7 +48,7 @@ class Contrast(NamedTuple):
     means: Array  # (outputs, cases)
     deviations: Array
 
-# %% ../../../nbs/selection/appraise/05_contrasts.ipynb #68af5735
+# %% ../../../nbs/selection/appraise/05_contrasts.ipynb #63c56735
 @dataclass(frozen=True, eq=False)
 class Counterfactual:
     "A predictor in some of the rows that it was fitted to."
@@ -109,7 +109,7 @@ class Counterfactual:
     def contrast(
         self, after: Setting, before: Setting, row_weights: Array, mixture: Array | None = None
     ) -> Contrast:
-        "The sum over rows of the change from `before` to `after`, times these (cases, rows) weights. A `mixture` combines the outputs."
+        "The change from `before` to `after`, summed with these (cases, rows) weights. A `mixture` combines the outputs."
         (eta_after, columns_after, unsure_after), (eta_before, columns_before, unsure_before) = (
             self._changed(each, row_weights) for each in (after, before)
         )

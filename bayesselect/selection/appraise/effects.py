@@ -64,7 +64,7 @@ class Effects:
         labels = pd.Index(self.labels, name="variable", tupleize_cols=False)
         return pd.DataFrame(values, labels, ["estimate", "lower", "upper"]).assign(scale=list(self.scales))
 
-# %% ../../../nbs/selection/appraise/06_effects.ipynb #621450d5
+# %% ../../../nbs/selection/appraise/06_effects.ipynb #3c935a6e
 class Comparison(NamedTuple):
     "Some cases of one variable, each against its baseline."
 
@@ -75,7 +75,7 @@ class Comparison(NamedTuple):
 
 
 def row_shares(model: Counterfactual, name: Hashable, can_occur: Array) -> Array:
-    "Each row's share of the (cases, rows) in which a variable's contrast can occur. Where there are none, all the rows share."
+    "Each row's share of the (cases, rows) in which a variable's contrast can occur, or of all if it never can."
     for other, filler in model.equation.layout.fillers.items():
         if any(
             neighbour.name == name for neighbour in filler.neighbours
@@ -113,7 +113,7 @@ def two_values(model: Counterfactual, name: Hashable) -> Array | None:
     seen = np.unique(numbers[~np.isnan(numbers)])
     return seen if len(seen) == 2 else np.array([variable.low, variable.high])
 
-# %% ../../../nbs/selection/appraise/06_effects.ipynb #eaaf7f61
+# %% ../../../nbs/selection/appraise/06_effects.ipynb #14d87e9c
 _STEP = 0.25  # Deviations to either side
 _EXCLUSIVE = 5.0  # Two indicators that never meet exclude each other if chance would have them meet so often
 
@@ -156,7 +156,7 @@ def _of_number(model: Counterfactual, number: Number) -> Comparison:
         _STEP * np.nanstd(numbers), np.ptp(distinct) / (len(distinct) - 1)
     )  # No row lies between a count's values
     lower, upper = np.clip(
-        np.nan_to_num(numbers, nan=number.low) + [[-step], [step]], number.low, number.high
+        np.nan_to_num(numbers, nan=number.low) + np.array([[-step], [step]]), number.low, number.high
     )
     weights = row_shares(model, number.name, codes[None] == 0) / (upper - lower)
     return Comparison(

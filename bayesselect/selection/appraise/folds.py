@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['FoldRows', 'independent_units', 'make_splits', 'Fold', 'run_fold']
 
-# %% ../../../nbs/selection/appraise/03_folds.ipynb #f3df7be8
+# %% ../../../nbs/selection/appraise/03_folds.ipynb #c6423e9c
 from collections.abc import Hashable
 from dataclasses import replace
 from typing import NamedTuple, cast
@@ -15,7 +15,8 @@ import pandas as pd
 
 from ...core.checks import Array
 from .measures import HeldOut, as_predicted, counts_people
-from ..fit.fit import Options, fit
+from ..fit.fit import fit
+from ..fit.predictors import Options
 from ..predictor.predictor import values_in
 from ..read.study import Study, read
 

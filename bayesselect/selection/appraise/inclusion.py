@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Inclusion', 'weigh_variables', 'StandIns', 'find_stand_ins']
 
-# %% ../../../nbs/selection/appraise/04_inclusion.ipynb #2992bc7d
+# %% ../../../nbs/selection/appraise/04_inclusion.ipynb #420bc488
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
@@ -21,9 +21,9 @@ from ...averaging.surrogate.quadratic import Surrogate
 from ...averaging.surrogate.space import Space, StateTable
 from ...core.checks import Array
 from ...core.compiled import as_lists
+from ..fit.average import Average
 from ..fit.prior import SCALES, TYPICAL, Beliefs
 from ..fit.quadratic import positive_inverse
-from ..fit.reference import Average
 from ..terms.catalogue import Catalogue
 from ..terms.equation import block_slices
 from ..terms.gaps import spaced_rows
@@ -72,7 +72,7 @@ def _real_correction(average: Average, own: Sequence[tuple[int, int, slice]]) ->
         remainders.append(likelihood.loss(local) - promised)
     return float(np.nan_to_num(remainders[0] - remainders[1]))
 
-# %% ../../../nbs/selection/appraise/04_inclusion.ipynb #e9e55e29
+# %% ../../../nbs/selection/appraise/04_inclusion.ipynb #878a6a8d
 class Inclusion(NamedTuple):
     "The evidence that each of a catalogue's variables acts."
 
@@ -92,7 +92,7 @@ _RIVAL = 0.25  # A posterior correlation
 def _rivalry(
     average: Average, lines: Mapping[int, list[tuple[int, int, slice]]], names: Sequence[int], typical: float
 ) -> tuple[Array, Array, Array]:
-    "The quadratic in these variables' lines alone, in units of their own scales, and each one's width."
+    "The quadratic in these variables' lines alone, in units of their scales, and each one's width."
     widths = np.array(
         [sum(columns.stop - columns.start for *_, columns in lines[name]) for name in names], int
     )
@@ -128,7 +128,7 @@ def _closeness(hessian: Array, widths: Array) -> Array:
 
 
 def _space(beliefs: Beliefs, others: Array, widths: Array, typical: float) -> Space:
-    "The prior over the sets of some variables and their typical scale, given the `others`' log Bayes factors at each scale."
+    "The prior over the sets of some variables and their scale, given the `others`' log Bayes factors."
     rates = beliefs.rates[:, None]
     joint = beliefs.log_prior + np.logaddexp(np.log1p(-rates), np.log(rates) + others[:, None]).sum(axis=0)
     sizes = np.arange(len(widths) + 1)

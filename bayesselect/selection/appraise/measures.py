@@ -25,7 +25,7 @@ from ..predictor.predictor import NewRows, Predictor
 from ..read.outcome import Outcome, read_outcome
 from ..read.roles import Roles
 
-# %% ../../../nbs/selection/appraise/01_measures.ipynb #59ece9c9
+# %% ../../../nbs/selection/appraise/01_measures.ipynb #19d02f33
 class HeldOut(NamedTuple):
     "Rows with their outcome, and a predictor that has not seen them."
 
@@ -53,7 +53,8 @@ def all_outcomes(parts: Sequence[HeldOut]) -> Outcome:
     first = parts[0].outcome
     names = [name for name, part in vars(first).items() if isinstance(part, np.ndarray)]
     arrays: dict = {name: np.concatenate([getattr(part.outcome, name) for part in parts]) for name in names}
-    return replace(first, **{"weights": np.ones(len(arrays["y"]))} | arrays)
+    arrays.setdefault("weights", np.ones(len(arrays["y"])))
+    return replace(first, **arrays)
 
 
 def as_predicted(predictor: Predictor, expected: Array, new: NewRows, outcome: Outcome) -> Array:
@@ -72,7 +73,7 @@ def predictions_of(parts: Sequence[HeldOut]) -> Array:
         ]
     )
 
-# %% ../../../nbs/selection/appraise/01_measures.ipynb #042cd9c8
+# %% ../../../nbs/selection/appraise/01_measures.ipynb #65a5d97a
 def by_time(outcome: Outcome, time: float) -> Outcome:
     "Whether the outcome happened by `time`, with weights that allow for censoring."
     weights, event = cast(Array, outcome.weights), cast(Array, outcome.event)
@@ -96,12 +97,12 @@ def risks_of(parts: Sequence[HeldOut], time: float) -> Array:
     "Each row's risk by that time."
     return np.concatenate(
         [
-            part.predictor.family.cdf(time, part.predictor.eta(part.new)[:, None], part.predictor.aux)[0]
-            for part in parts
+            predictor.family.cdf(np.array(time), predictor.eta(new)[:, None], predictor.aux)[0]
+            for predictor, new, *_ in parts
         ]
     )
 
-# %% ../../../nbs/selection/appraise/01_measures.ipynb #36d5fc2f
+# %% ../../../nbs/selection/appraise/01_measures.ipynb #40f92f4d
 def _area(y: Array, risk: Array, weights: Array) -> float:
     ranks = np.unique(risk, return_inverse=True)[1]
     cases, controls = np.bincount(ranks, weights * y), np.bincount(ranks, weights * (1 - y))
@@ -112,7 +113,11 @@ def _area(y: Array, risk: Array, weights: Array) -> float:
 def _concordance(outcome: Outcome, predicted: Array) -> float:
     try:
         return concordance(
-            outcome.y, 1.0 * (outcome.event == 1), predicted, cast(Array, outcome.weights), outcome.entry
+            outcome.y,
+            1.0 * (cast(Array, outcome.event) == 1),
+            predicted,
+            cast(Array, outcome.weights),
+            outcome.entry,
         )
     except ValueError:  # No pair can be compared
         return np.nan
@@ -166,7 +171,7 @@ def measures(outcome: Outcome, predicted: Array) -> dict[str, float]:
         }
     return found | {"calibration_in_the_large": shares @ (y - predicted)}
 
-# %% ../../../nbs/selection/appraise/01_measures.ipynb #4e860a9e
+# %% ../../../nbs/selection/appraise/01_measures.ipynb #90113c3e
 _PARTS = 20
 
 
@@ -194,7 +199,7 @@ def measured(parts: Sequence[HeldOut], time: float | None, errors: bool = True) 
     if not errors or units.max() == 0:
         return table.assign(se=np.nan)
     rng = np.random.default_rng(0)
-    count = min(_PARTS, units.max() + 1)
+    count = min(_PARTS, int(units.max()) + 1)
     if counts_people(parts[0].predictor.roles, weights):
         left_out = rng.multinomial(weights.astype(int), np.full(count, 1 / count)).T
     else:

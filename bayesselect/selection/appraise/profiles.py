@@ -52,7 +52,7 @@ class Profile:
     trend: Trend
     aspect: str = ""  # "gaps" for gaps and special values, or a date's "season", "weekday" or "hour"
 
-# %% ../../../nbs/selection/appraise/07_profiles.ipynb #533e807d
+# %% ../../../nbs/selection/appraise/07_profiles.ipynb #a073f347
 _PLACES = 25
 _TAIL = 0.02  # Of the rows at each end, which are not drawn
 _MOST_ROWS = 100
@@ -92,7 +92,7 @@ def _axis(model: Counterfactual, name: Hashable, cycle: str = "") -> _Sweep:
         low, high = (low, high) if low < high else (variable.low, variable.high)
         numbers = np.unique(values[(low <= values) & (values <= high)])
         if not 2 < len(numbers) <= _PLACES or (numbers % 1).any():
-            numbers = np.linspace(*_round(np.array([low, high]), high - low), _PLACES)
+            numbers = np.linspace(_round(low, high - low), _round(high, high - low), _PLACES)
         return _Sweep(name, cycle, numbers, numbers, (), int(np.abs(numbers - median).argmin()))
     return _Sweep(name, cycle, numbers, np.arange(float(len(numbers))), tuple(levels), 0)
 
@@ -178,7 +178,9 @@ def _is_date(model: Counterfactual, axis: _Sweep) -> bool:
 def _gaps(model: Counterfactual, name: Hashable, likely: LikelyTerms) -> Profile:
     series, mixture = output_series(model, name, likely)
     words, comparisons = zip(*special_comparisons(model, name))
-    bands = [_bands(*model.contrast(*comparison[1:], mixture)) for comparison in comparisons]
+    bands = [
+        _bands(*model.contrast(after, before, weights, mixture)) for _, after, before, weights in comparisons
+    ]
     joint = np.concatenate([0 * bands[0], *bands], axis=1)
     return Profile(
         name,

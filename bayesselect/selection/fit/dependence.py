@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['serial_effect', 'group_codes_of', 'matched_sign', 'declared_effects', 'likeness', 'Suspects', 'suspected_effects']
 
-# %% ../../../nbs/selection/fit/03_dependence.ipynb #4b27e1ee
+# %% ../../../nbs/selection/fit/03_dependence.ipynb #30125de8
 from collections.abc import Hashable
 from dataclasses import replace
 from itertools import product
@@ -20,6 +20,7 @@ from .shared import SharedEffect
 from ..read.study import Study
 from ..read.variables import Factor, Number, Values
 from ..terms.catalogue import Catalogue
+from ..terms.gaps import ENOUGH_ROWS
 
 # %% ../../../nbs/selection/fit/03_dependence.ipynb #407464b5
 def serial_effect(name: Hashable, times: Array, groups: Array | None, is_declared: bool) -> SharedEffect:
@@ -83,9 +84,9 @@ def likeness(effect: SharedEffect, scores: Array) -> float:
             variance += (squares[1:] * squares[:-1]) @ effect.follows[1:]
     return products / np.sqrt(max(variance, 1e-300))
 
-# %% ../../../nbs/selection/fit/03_dependence.ipynb #66dbc564
+# %% ../../../nbs/selection/fit/03_dependence.ipynb #fec34330
 _LEAST_GROUPS = 8
-_MOST_SLOPES_TESTED = 50
+_MOST_SUSPECTS = 200
 
 
 def _has_a_constant(codes: Array, numbers: Array, own: int) -> bool:
@@ -103,7 +104,7 @@ def _has_a_constant(codes: Array, numbers: Array, own: int) -> bool:
 def _is_whole(values: Values) -> bool:
     return not (values.numbers % 1 > 0).any()
 
-# %% ../../../nbs/selection/fit/03_dependence.ipynb #80b40e79
+# %% ../../../nbs/selection/fit/03_dependence.ipynb #e8230bfd
 class Suspects(NamedTuple):
     "Effects that nobody declared."
 
@@ -116,7 +117,7 @@ def suspected_effects(study: Study, catalogue: Catalogue) -> Suspects:
     found = Suspects([], [])
     declared = [effect for effect in declared_effects(study) if effect.kind == "levels"]
     lines = {block.variables[0]: block for block in catalogue.layout.blocks if block.kind == "line"}
-    for group, name in product(declared, list(dict.fromkeys([*study.kept, *lines]))[:_MOST_SLOPES_TESTED]):
+    for group, name in product(declared, list(dict.fromkeys([*study.kept, *lines]))[:_MOST_SUSPECTS]):
         if name in lines and len(lines[name]) == 1:
             (values,) = catalogue.columns(lines[name])
             means = np.bincount(group.codes, values) / np.bincount(group.codes)
@@ -127,7 +128,7 @@ def suspected_effects(study: Study, catalogue: Catalogue) -> Suspects:
         return found
 
     names = [name for name, variable in study.variables.items() if isinstance(variable, Number)]
-    numbers = np.array([study.values[name].numbers[:_MOST_ROWS] for name in names])
+    numbers = np.array([study.values[name].numbers[:ENOUGH_ROWS] for name in names])
     covered = [effect.codes for effect in declared]
     factors_first = sorted(
         study.variables, key=lambda name: (name in names) + (not _is_whole(study.values[name]))
@@ -146,16 +147,12 @@ def suspected_effects(study: Study, catalogue: Catalogue) -> Suspects:
             covered.append(effect.codes)
             if name not in lines or len(lines[name]) < effect.size - 1:
                 found.to_test.append(effect)
-        elif _has_a_constant(effect.codes[:_MOST_ROWS], numbers, names.index(name)):
+        elif _has_a_constant(effect.codes[:ENOUGH_ROWS], numbers, names.index(name)):
             covered.append(effect.codes)
             found.sure.append(effect)
         elif _is_whole(values) and effect.size > len(catalogue.layout.grids[catalogue.names[name]].knots):
             found.to_test.append(effect)
     return found
-
-
-_MOST_ROWS = 5000
-_MOST_SUSPECTS = 200
 
 
 def _is_nested(coarse: Array, fine: Array) -> bool:

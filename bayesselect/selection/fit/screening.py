@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Screen']
 
-# %% ../../../nbs/selection/fit/06_screening.ipynb #aa8e99b3
+# %% ../../../nbs/selection/fit/06_screening.ipynb #7a3e318f
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,7 +15,7 @@ import numpy as np
 
 from ...core.checks import Array
 from .likelihood import Working
-from .prior import Cavities, rough_cavities
+from .prior import NO_TERMS, Cavities, rough_cavities
 from ..terms.catalogue import MOST_COLUMNS, PAIR_RANKS, Catalogue
 from ..terms.equation import block_slices
 from ..terms.gaps import spaced_rows
@@ -26,7 +26,7 @@ _MOST_OPERATIONS = 10**9  # Rows times pairs of functions
 _DEPTHS = (10, 24)  # How many grids are screened for textures, and for surfaces
 _MOST_PAIRED = 32  # Levels of a factor
 
-# %% ../../../nbs/selection/fit/06_screening.ipynb #578eec09
+# %% ../../../nbs/selection/fit/06_screening.ipynb #dfecbff1
 @dataclass(frozen=True, eq=False)
 class Screen:
     "Every function of a catalogue, in some of its rows."
@@ -47,7 +47,7 @@ class Screen:
     def singles(self, working: Working) -> Cavities:
         "The terms of single variables, in their order."
         if not self.catalogue.layout.blocks:
-            return rough_cavities(*np.empty((3, 0)))
+            return NO_TERMS
         functions, weights, starts = self._single_columns
         squares = (self.functions @ working.score[self.rows])[functions] ** 2 * weights
         information = (self._squares @ working.weight[self.rows])[functions] * weights

@@ -19,7 +19,10 @@ from scipy.sparse.linalg import SuperLU, splu
 from ...core.checks import Array
 from ..terms.equation import Block
 
-# %% ../../../nbs/selection/fit/02_shared.ipynb #d8a4d3c9
+# %% ../../../nbs/selection/fit/02_shared.ipynb #477ef986
+_FREE = 12.0  # A log variance that hardly shrinks
+
+
 @dataclass(frozen=True, eq=False)
 class SharedEffect:
     "One effect for each level of something."
@@ -35,6 +38,11 @@ class SharedEffect:
     @cached_property
     def size(self) -> int:
         return int(self.codes.max()) + 1
+
+    @property
+    def is_own(self) -> bool:
+        "Whether it belongs to a variable, and so comes and goes with it."
+        return not self.is_declared and self.kind != "matched"
 
     @property
     def start(self) -> list[float]:
@@ -59,9 +67,6 @@ class SharedEffect:
         own = np.where(self.follows, 1, 1 - special.expit(parameters[1]) ** 2)
         diagonal = own + np.append(links[1:] ** 2, 0)
         return precision * diagonal, -precision * links, np.log(own).sum() - self.size * parameters[0]
-
-
-_FREE = 12.0  # A log variance that hardly shrinks
 
 # %% ../../../nbs/selection/fit/02_shared.ipynb #65bb8f6a
 class Absorbed(NamedTuple):
@@ -152,7 +157,12 @@ class SharedEffects:
             for each, levels in zip(self.effects, self.levels)
         ]
 
-# %% ../../../nbs/selection/fit/02_shared.ipynb #8a1c0af6
+# %% ../../../nbs/selection/fit/02_shared.ipynb #af3db246
+_LEAP = 1.5
+_MOST_LEAPS = 4
+_TOLERANCES = {"eps": 1e-4, "gtol": 0.3, "ftol": 1e-2}
+
+
 def learn_shared(
     shared: SharedEffects,
     parameters: Array,  # Where to start
@@ -198,8 +208,3 @@ def learn_shared(
         if not ((point == near) & (near != [low, high])).any():
             break
     return point[:-1], float(np.exp(point[-1]))
-
-
-_LEAP = 1.5
-_MOST_LEAPS = 4
-_TOLERANCES = {"eps": 1e-4, "gtol": 0.3, "ftol": 1e-2}

@@ -17,7 +17,7 @@ from ...core.checks import Array
 from ...families.censoring.survival import Cox
 from ...families.interface import Expansion, Target
 
-# %% ../../../nbs/selection/predictor/01_hazards.ipynb #a3b2f79f
+# %% ../../../nbs/selection/predictor/01_hazards.ipynb #b648d58e
 @dataclass(frozen=True)
 class Hazards(Cox):
     "The outcome's hazard, and perhaps another for all that competes with it."
@@ -46,7 +46,7 @@ class Hazards(Cox):
             period = int(self.cut is not None and start >= self.cut)
             hazards = []
             for cause, own, risk in zip(causes, levels, risks):
-                piece = max(np.searchsorted(cause.starts, start, side="right") - 1, 0)
+                piece = max(int(np.searchsorted(cause.starts, start, side="right")) - 1, 0)
                 hazards.append(risk[period] * cause.rates[piece] * np.exp(own[piece]))
             yield start, end, np.array(hazards)
 

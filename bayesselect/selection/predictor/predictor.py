@@ -28,14 +28,14 @@ from ..read.variables import Factor, Number, Values
 from ..terms.equation import Equation
 from ..terms.grids import Position
 
-# %% ../../../nbs/selection/predictor/02_predictor.ipynb #6a49f286
+# %% ../../../nbs/selection/predictor/02_predictor.ipynb #424dbc4f
 class Placed(NamedTuple):
     "Some rows on the grids of the equation that predicts them."
 
     equation: Equation
     rows: Array | slice
     positions: list[Position]
-    count: int
+    size: int
 
 
 def values_in(values: Mapping[Hashable, Values], rows: Array | slice) -> dict[Hashable, Values]:
@@ -51,7 +51,7 @@ class NewRows(NamedTuple):
     log_exposure: Array
     trials: Array
 
-# %% ../../../nbs/selection/predictor/02_predictor.ipynb #5e249bd7
+# %% ../../../nbs/selection/predictor/02_predictor.ipynb #99d35e22
 _LEAST_DRAWS = 400  # In format 1
 _BLOCK_CELLS = 2**15  # So that the work stays in the processor's cache
 
@@ -107,7 +107,7 @@ class Predictor:
         "The rows in batches, for work that takes `width` numbers for each."
         values = self._within_knots(new.values) if self.averages_draws else new.values
         for equation, mask in (self.equation, ~new.is_known), (self.known, new.is_known):
-            if equation is not None and (count := np.count_nonzero(mask)):
+            if equation is not None and (count := int(np.count_nonzero(mask))):
                 members = None if count == len(mask) else np.flatnonzero(mask)
                 for batch in blocks(count, 1, max(_BLOCK_CELLS // width, 256)):
                     rows = batch if members is None else members[batch]

@@ -5,18 +5,17 @@
 # %% auto #0
 __all__ = ['Basis', 'least_rows', 'number_basis', 'cycle_bases', 'pooled_factor', 'level_count', 'factor_basis']
 
-# %% ../../../nbs/selection/terms/03_bases.ipynb #7ab9b6b4
+# %% ../../../nbs/selection/terms/03_bases.ipynb #699b7efc
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import product
 from typing import Literal
 
 import numpy as np
-from scipy import special
 
 from ...core.checks import Array
 from ..read.variables import Factor, Number, Values
+from .gaps import ENOUGH_ROWS
 from .grids import PERIODS, Grid, Position, between
 
 # %% ../../../nbs/selection/terms/03_bases.ipynb #291a8104
@@ -53,10 +52,9 @@ def _flags(counts: Array, least: int) -> Array:
     own = shares[flagged, None]
     return (np.eye(len(counts))[flagged] - own) / np.sqrt(own * (1 - own))
 
-# %% ../../../nbs/selection/terms/03_bases.ipynb #f3122618
+# %% ../../../nbs/selection/terms/03_bases.ipynb #af136fa2
 _MOST_KNOTS = 32
 _ROWS_PER_KNOT = 10
-_MOST_ROWS = 4000  # Evenly spaced quantiles stand for more
 
 
 def _knots(ordered: Array, low: float, high: float) -> tuple[Array, Array]:
@@ -106,13 +104,13 @@ def _curves(line: Array, places: Array, mass: Array, rows: int) -> Array:
     curves = (vectors / np.maximum(sizes, 1e-12)).T[: len(line) - 2] @ root
     return curves * np.where(curves[:, -1:] < 0, -1, 1)
 
-# %% ../../../nbs/selection/terms/03_bases.ipynb #80d18711
+# %% ../../../nbs/selection/terms/03_bases.ipynb #df5859f7
 def number_basis(number: Number, values: Values, bends: bool, is_filled: bool) -> Basis:
     "A line, perhaps curves, and an indicator for gaps and for each special value."
     ordered = np.sort(values.numbers[values.codes == 0])
     low, high = number.low, number.high
     if bends and ordered[0] < ordered[-1]:
-        ordered = ordered[np.linspace(0, len(ordered) - 1, min(len(ordered), _MOST_ROWS)).astype(int)]
+        ordered = ordered[np.linspace(0, len(ordered) - 1, min(len(ordered), ENOUGH_ROWS)).astype(int)]
         knots, places = _knots(ordered, low, high)
         mass = _mass(between(ordered, knots), len(knots))
         line = _scores((knots - low) / (high - low), mass)

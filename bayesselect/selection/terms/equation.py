@@ -5,8 +5,8 @@
 # %% auto #0
 __all__ = ['Block', 'block_slices', 'Layout', 'Equation']
 
-# %% ../../../nbs/selection/terms/04_equation.ipynb #1ba9b8d8
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+# %% ../../../nbs/selection/terms/04_equation.ipynb #1d371827
+from collections.abc import Hashable, Iterable, Mapping, Sequence, Sized
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -24,7 +24,7 @@ from .bases import Kind
 from .gaps import Filler
 from .grids import Grid, Position
 
-# %% ../../../nbs/selection/terms/04_equation.ipynb #e72fdc21
+# %% ../../../nbs/selection/terms/04_equation.ipynb #3ac4ed78
 @dataclass(frozen=True, eq=False)
 class Block:
     "The columns of one term."
@@ -39,7 +39,7 @@ class Block:
         return len(self.weights)
 
 
-def block_slices(blocks: Iterable[Block], start: int = 0) -> list[slice]:
+def block_slices(blocks: Iterable[Sized], start: int = 0) -> list[slice]:
     "Where each term's columns lie."
     ends = np.cumsum([start, *map(len, blocks)]).tolist()
     return [slice(first, last) for first, last in pairwise(ends)]
