@@ -39,7 +39,20 @@ website:
       - benchmarks.qmd
       - section: Internals
         contents:
-          - section: One call
+          - section: Selection
+            contents:
+              - section: Reading a table
+                contents: selection/read/*
+              - section: Terms
+                contents: selection/terms/*
+              - section: The predictor
+                contents: selection/predictor/*
+              - section: Fitting
+                contents: selection/fit/*
+              - section: Appraising
+                contents: selection/appraise/*
+              - auto: selection/*.ipynb
+          - section: The report
             contents: report/*
           - section: Projection
             contents:
@@ -61,6 +74,8 @@ website:
                 contents: averaging/surrogate/*
               - section: Sampling models
                 contents: averaging/sampling/*
+              - section: Linked and wide data
+                contents: averaging/linked/*
               - section: ExhBMA's interface
                 contents: averaging/exhbma/*
           - section: Model comparison

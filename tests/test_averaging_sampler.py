@@ -9,6 +9,7 @@ from scipy import optimize
 from bayesselect import BayesianModelAveraging
 from bayesselect.averaging.enumeration import engine
 from bayesselect.averaging.enumeration.columns import standardise
+from bayesselect.averaging.sampling import linear
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 SEEDS = [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (1, 2, 3))]
@@ -98,7 +99,7 @@ def test_jumps_with_factors_copies_and_kept_columns():
 
 
 def test_rows_serve_in_place_of_a_large_gram_matrix(monkeypatch):
-    monkeypatch.setattr(engine, "_LARGEST_GRAM", 0)
+    monkeypatch.setattr(linear, "_LARGEST_GRAM", 0)
     check_against_enumeration(*smooth_spectra(15, 18, seed=0), seed=0)
 
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Training', 'read_training', 'ModelAverage']
 
-# %% ../../nbs/averaging/07_estimator.ipynb #cbb15a8d
+# %% ../../nbs/averaging/07_estimator.ipynb #68af659c
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
@@ -20,8 +20,10 @@ from ..adapters.tables.encoder import TableEncoder, table_reference
 from ..adapters.tables.estimators import as_table, feature_positions, record_features, row_weights
 from ..adapters.tables.frames import Table
 from .datatree import labelled_draws
-from .fitting import AveragingPriors, average_table, choose_prior, observation_weights
-from .posterior import ParameterDraws, SearchOptions
+from .fitting import AveragingPriors, average_features, choose_prior, observation_weights
+from .linked.credible import credible_sets, feature_correlations
+from .linked.working_set import FeatureTable
+from .posterior import ParameterDraws, Posterior, SearchOptions
 from .predictions import Predictions
 from ..core.checks import Array, Seed, as_seed, check_between, check_count, check_option
 from ..core.diagnostics import Diagnostic
@@ -56,7 +58,22 @@ def read_training(X: Table | ArrayLike, sample_weight: ArrayLike | None) -> Trai
     table = as_table(X)
     return Training(X, table, TableEncoder.learn(table), row_weights(sample_weight, table.index))
 
-# %% ../../nbs/averaging/07_estimator.ipynb #f56ee83c
+# %% ../../nbs/averaging/07_estimator.ipynb #5aff5e39
+_MOST_CANDIDATES = 1000
+_LEAST_PROBABILITY = 1e-4
+
+
+def _candidates(features: FeatureTable, posterior: Posterior, weights: Array) -> tuple[Array, Array]:
+    "The free features that could be in a credible set, and their correlations."
+    probability = np.where(np.isnan(posterior.log_bf), 0, posterior.inclusion)
+    likeliest = np.argsort(-probability, kind="stable")[:_MOST_CANDIDATES]
+    candidates = np.sort(likeliest[probability[likeliest] > _LEAST_PROBABILITY])
+    if len(candidates) == 0:
+        return candidates, np.eye(0)
+    encoder, X = features.encode(candidates)
+    return candidates, feature_correlations(X, encoder.widths, weights).astype(np.float16)
+
+
 _MOST_DRAWS = 4000
 _LEAST_DRAWS = 500
 _DRAWN_COEFFICIENTS = 2**23
@@ -91,6 +108,17 @@ class ModelAverage(BaseEstimator):
         table = pd.DataFrame(columns, self._coefficient_labels())
         is_exact = self.method_ == "enumerate" and not self.feature_posteriors_se_.any()
         return table.drop(columns="mcse") if is_exact else table
+
+    def credible_sets(
+        self,
+        prob: float = 0.95,  # The probability that a set holds a real feature
+    ) -> list[list[Hashable]]:
+        "Small sets of features that stand in for each other, the most probable first. Kept features are in none."
+        check_is_fitted(self)
+        prob = check_between("prob", prob, 0, 1)
+        holds = self._posterior.models.holds(self._candidates, np.random.default_rng(self._seed))
+        sets = credible_sets(holds, np.ones(len(holds)), self._correlations, prob)
+        return [[self.features_[self._candidates[member]] for member in each.members] for each in sets]
 
     def top_models(self, n: int = 10) -> pd.DataFrame:
         "The most probable models. Unless a linear model was enumerated, there are at most 1,000."
@@ -138,10 +166,9 @@ class ModelAverage(BaseEstimator):
         response = replace(response, weights=weights)
         if isinstance(family, Cox):
             family = family.fitted_to(response.y, weights, response.event, response.entry)
-        X = encoder.encode(training.table)
-        posterior = average_table(
-            encoder, X if training.counted.all() else X[training.counted], response, family, priors, search
-        )
+        features = FeatureTable(encoder, training.table, training.counted)
+        posterior = average_features(features, response, family, priors, search)
+        candidates, correlations = _candidates(features, posterior, weights)
 
         # Nothing is stored until the work is done, so a failed or interrupted fit changes nothing.
         record_features(self, training.given, training.table)
@@ -149,6 +176,8 @@ class ModelAverage(BaseEstimator):
         self._family = family
         self._response = replace(response.take(np.empty(0, int)), weights=None)
         self._posterior = posterior
+        self._candidates = candidates
+        self._correlations = correlations
         self._seed = search.seed
         self.features_ = encoder.names
         self.feature_posteriors_ = posterior.inclusion

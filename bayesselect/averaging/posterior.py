@@ -37,7 +37,7 @@ class ParameterDraws:
     included: Array  # (draws, features), of 0 and 1
     parameters: Draws  # With the intercept in column 0
 
-# %% ../../nbs/averaging/02_posterior.ipynb #9e32ad11
+# %% ../../nbs/averaging/02_posterior.ipynb #2e80b338
 class Models(Protocol):
     "The single models behind an average."
 
@@ -49,6 +49,9 @@ class Models(Protocol):
 
     def draw(self, count: int, rng: np.random.Generator) -> ParameterDraws:
         "Draws from the posterior."
+
+    def holds(self, features: Array, rng: np.random.Generator) -> Array:
+        "Whether each of some thousands of equally likely models holds these features, as (models, features)."
 
 # %% ../../nbs/averaging/02_posterior.ipynb #4cc4c241
 @dataclass(frozen=True)

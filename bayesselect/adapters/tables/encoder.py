@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['TableEncoder', 'table_design', 'TableResponse', 'table_response', 'table_labels', 'table_reference']
 
-# %% ../../../nbs/adapters/tables/04_encoder.ipynb #8969d02f
+# %% ../../../nbs/adapters/tables/04_encoder.ipynb #f31241ba
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
@@ -13,7 +13,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from .factors import check_identifier, levels_of
+from .factors import ID_NAME, check_identifier, levels_of
 from .frames import Table, as_frame
 from ...core.checks import Array, as_numbers, check_table, level_codes, listing
 from ...core.diagnostics import Diagnostic
@@ -45,7 +45,7 @@ def _coded_levels(levels: list[Hashable]) -> list[Hashable]:
     "The levels that get a column. A factor with one level keeps one, of zeros."
     return levels[1:] or levels
 
-# %% ../../../nbs/adapters/tables/04_encoder.ipynb #d1924209
+# %% ../../../nbs/adapters/tables/04_encoder.ipynb #cac29736
 @dataclass(frozen=True)
 class TableEncoder:
     "The features of a table, with the levels of its factors."
@@ -59,9 +59,11 @@ class TableEncoder:
         check_table(table, table.columns, "X")
         if table.shape[1] == 0:
             raise ValueError("X has no feature columns. Pass at least one.")
-        return cls(
-            tuple(table.columns), tuple(_feature_levels(column, name) for name, column in table.items())
-        )
+        levels: list[list[Hashable] | None] = [None] * table.shape[1]
+        for position, (name, dtype) in enumerate(zip(table.columns.tolist(), table.dtypes.tolist())):
+            if dtype.kind not in "biuf" or ID_NAME.fullmatch(str(name).strip()):  # Any other is just numbers
+                levels[position] = _feature_levels(table.iloc[:, position], name)
+        return cls(tuple(table.columns), tuple(levels))
 
     @property
     def widths(self) -> Array:
@@ -100,10 +102,10 @@ class TableEncoder:
         return X
 
     def _plain_numbers(self, table: pd.DataFrame) -> Array | None:
-        "The whole table at once, if it is just our features as finite floats."
+        "The whole table at once, if it is just our features as finite numbers."
         if any(self.levels) or tuple(table.columns) != self.names:
             return None
-        if any(dtype.kind != "f" for dtype in table.dtypes):
+        if any(dtype.kind != "f" and dtype not in (np.int8, np.uint8) for dtype in table.dtypes.unique()):
             return None
         X = np.array(table.to_numpy(float, na_value=np.nan), order="F")
         return X if np.isfinite(X).all() else None

@@ -84,7 +84,10 @@ def draw_parameters(
     parameters = Draws(np.column_stack([intercept, coefs])[None], np.log(sigma)[None, :, None])
     return ParameterDraws(data.roles.by_feature(models, kept=1), parameters)
 
-# %% ../../../nbs/averaging/enumeration/02_conjugate.ipynb #389853f7
+# %% ../../../nbs/averaging/enumeration/02_conjugate.ipynb #9505793f
+_DRAWN_MODELS = 10_000
+
+
 @dataclass(frozen=True, eq=False)
 class GaussianModels:
     "The `Models` of a Gaussian average."
@@ -109,6 +112,9 @@ class GaussianModels:
 
     def draw(self, count: int, rng: np.random.Generator) -> ParameterDraws:
         return draw_parameters(self.data, self.prior, self.subsets.draw(count, rng), rng)
+
+    def holds(self, features: Array, rng: np.random.Generator) -> Array:
+        return self.data.roles.by_feature(self.subsets.draw(_DRAWN_MODELS, rng), kept=True)[:, features]
 
 # %% ../../../nbs/averaging/enumeration/02_conjugate.ipynb #eb2bb64f
 _MAX_NEWTON_STEPS = 100

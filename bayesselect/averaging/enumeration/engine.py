@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['choose_method', 'average_gaussian']
 
-# %% ../../../nbs/averaging/enumeration/09_engine.ipynb #188ebef4
+# %% ../../../nbs/averaging/enumeration/09_engine.ipynb #c6e4034e
 from collections.abc import Sequence
 
 import numpy as np
@@ -15,10 +15,9 @@ from .conjugate import GaussianModels
 from .evidence import tabulate
 from .exact import enumerate_models
 from .space import ModelSpace, enumeration_cost
-from ..posterior import BEST_MODELS, Posterior, SearchOptions
+from ..posterior import BEST_MODELS, Averages, Posterior, SearchOptions
 from ..priors import MAX_SIZE, CoefficientPrior, log_model_prior, log_prior_odds
-from ..sampling.gaussian_runs import SampledAverages, sample_models
-from ..sampling.gibbs import chain_problem
+from ..sampling.linear import sample_linear
 from ...core.checks import Array, listing
 from ...core.diagnostics import Diagnostic, Severity
 
@@ -57,63 +56,48 @@ def choose_method(data: StandardisedData, method: str = "auto") -> str:
         )
     return method
 
-# %% ../../../nbs/averaging/enumeration/09_engine.ipynb #440b16e4
-_LARGEST_GRAM = 5500  # Columns, which take 240 MB
-_JITTER = 1e-9  # Lets a singular Gram matrix have a root
-
-
-def _gram_or_rows(data: StandardisedData) -> Array:
-    "The Gram matrix for the sampler or, where that is large and they are smaller, the rows."
-    rows, columns = data.values.shape
-    if columns <= rows:
-        return data.gram
-    if columns <= _LARGEST_GRAM:
-        return data.values.T @ data.values  # Not `data.gram`, which a fitted model would carry about
-    return np.ascontiguousarray(data.values)
-
-
-def _short_columns(data: StandardisedData) -> Array:
-    "Columns with the data's correlations and no more rows than columns, which are quick to screen."
-    rows, columns = data.values.shape
-    return data.values if rows <= columns else np.linalg.cholesky(data.gram + _JITTER * np.eye(columns)).T
+# %% ../../../nbs/averaging/enumeration/09_engine.ipynb #aecb8034
+_DISPUTED = 0.05  # The error when one chain in sixteen is opposed to the rest
 
 
 def _check_sample(
-    sample: SampledAverages, data: StandardisedData, names: Sequence[str], precision: float
+    sample: Averages, data: StandardisedData, names: Sequence[str], precision: float
 ) -> list[Diagnostic]:
     "Refuse a posterior that our limit on size has cut short, and report one that is not precise enough."
     if data.largest_k == MAX_SIZE < len(data.columns):
-        sizes = sample.averages.subsets.top(BEST_MODELS).holds @ data.widths
+        sizes = sample.subsets.top(BEST_MODELS).holds @ data.widths
         if sizes.max() >= data.room:
             raise ValueError(
                 f"The posterior reaches the limit of {MAX_SIZE} columns a model: too many features "
                 "seem to matter. Pass fewer features, or combine those that measure the same thing."
             )
-    if len(sample.disputed):
-        first_columns = data.columns[(np.cumsum(data.widths) - data.widths)[sample.disputed]]
+    disputed = sample.error > max(_DISPUTED, precision)
+    if disputed.any():
+        first_columns = data.columns[(np.cumsum(data.widths) - data.widths)[disputed]]
         sentence = (
             f"The chains found rival models and could not weigh them: they disagree on "
             f"{listing(np.asarray(names)[first_columns])}."
         )
         remedy = "Do not rely on those probabilities. Drop or combine features that stand in for each other."
         return [Diagnostic("chains_disagree", Severity.UNRELIABLE, sentence, remedy)]
-    error = sample.averages.error.max()
+    error = sample.error.max()
     if error > precision:
-        sentence = f"Sampling stopped at its budget of {sample.steps:,} steps with a Monte Carlo error of {error:.3f}."
+        sentence = f"Sampling stopped at its budget with a Monte Carlo error of {error:.3f}."
         remedy = "Read each probability with its error. Fewer features would give smaller errors."
         return [Diagnostic("sampling_budget", Severity.WARNING, sentence, remedy)]
     return []
 
-# %% ../../../nbs/averaging/enumeration/09_engine.ipynb #04c0ab87
+# %% ../../../nbs/averaging/enumeration/09_engine.ipynb #e5f0408b
 def average_gaussian(
     data: StandardisedData,
     names: Sequence[str],  # Of the original columns, for the diagnostics
     prior: CoefficientPrior,
     model_prior: str | float,  # As in `log_model_prior`
     search: SearchOptions,
+    screened_out: int = 0,  # Further features, which the prior counts
 ) -> Posterior:
     "Average over the linear models that the features can form."
-    log_prior = log_model_prior(model_prior, len(data.widths))
+    log_prior = log_model_prior(model_prior, len(data.widths) + screened_out)
     method = choose_method(data, search.method)
     smallest_u, diagnostics = inspect_columns(data, names)
     table = tabulate(prior, smallest_u, data.largest_k)
@@ -121,10 +105,8 @@ def average_gaussian(
         space = ModelSpace(data.gram, data.widths, log_prior, table)
         averages = enumerate_models(space, search.n_jobs, search.show).averages()
     else:
-        problem = chain_problem(_gram_or_rows(data), data.widths, log_prior, table)
-        sample = sample_models(problem, _short_columns(data), search)
-        diagnostics += _check_sample(sample, data, names, search.precision)
-        averages = sample.averages
+        averages = sample_linear(data, log_prior, table, search)
+        diagnostics += _check_sample(averages, data, names, search.precision)
 
     most_terms = int((np.cumsum(data.widths) <= data.room).sum())
     log_bf = averages.log_bayes_factors(log_prior_odds(log_prior, most_terms))

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MAX_LOG_ODDS', 'Moves', 'Tally', 'new_tally', 'run_chains']
 
-# %% ../../../nbs/averaging/sampling/02_chain.ipynb #6a23d254
+# %% ../../../nbs/averaging/sampling/02_chain.ipynb #d9ce755c
 from typing import NamedTuple
 
 import numpy as np
@@ -14,10 +14,11 @@ from ..priors import IMPOSSIBLE
 from bayesselect.averaging.sampling.updates import (
     ChainState,
     Solved,
+    entry_kernel,
     follow,
     go_to,
     inline_kernel,
-    inner_kernel,
+    is_dependent,
     log_evidence,
     log_prior,
     mark,
@@ -27,14 +28,15 @@ from bayesselect.averaging.sampling.updates import (
     slot_of,
     solve_afresh,
     solved_evidence,
+    try_dropping,
     try_parameter,
 )
 from ..surrogate.quadratic import Surrogate
 from ..surrogate.space import Space, StateTable
 from ...core.checks import Array
-from ...core.compiled import Lists, as_lists, kernel
+from ...core.compiled import Lists, as_lists
 
-# %% ../../../nbs/averaging/sampling/02_chain.ipynb #cfb4e9ff
+# %% ../../../nbs/averaging/sampling/02_chain.ipynb #174ec9e4
 class Moves(NamedTuple):
     "What a chain may try."
 
@@ -42,6 +44,8 @@ class Moves(NamedTuple):
     partners: Lists  # Each term's close correlates
     jumps: Lists = as_lists([])  # Sets of terms to flip together
     turnover: float = 0.0  # The share of steps that add a random term or drop one of the model's
+    swaps: float = 0.0  # The share that exchange one of the model's terms for another
+    stand_ins: Lists = as_lists([])  # For swaps: mutual correlates, each listed as often as in the schedule
 
 
 class Tally(NamedTuple):
@@ -52,8 +56,14 @@ class Tally(NamedTuple):
 
 
 MAX_LOG_ODDS = 700.0  # The exponential overflows soon after
+_NONE = -1
 
-# %% ../../../nbs/averaging/sampling/02_chain.ipynb #e2e83599
+# %% ../../../nbs/averaging/sampling/02_chain.ipynb #6db5377a
+@inline_kernel
+def _log_posterior(space: Space, surrogate: Surrogate, current: ChainState, solved: Solved) -> float:
+    return log_prior(space, current) + solved_evidence(space, surrogate, solved)
+
+
 @inline_kernel
 def _flipped_evidence(
     space: Space, surrogate: Surrogate, current: ChainState, solved: Solved, term: int
@@ -64,11 +74,11 @@ def _flipped_evidence(
     if current.holds[term]:
         sign = 1
         pivot, slope = try_parameter(surrogate, solved, j, precision)
+        if is_dependent(surrogate, pivot):
+            return IMPOSSIBLE
     else:
         sign = -1
-        slot = slot_of(solved, j)
-        pivot = 1 / solved.inverse[slot, slot]
-        slope = solved.coefs[slot] * pivot
+        pivot, slope = try_dropping(solved, slot_of(solved, j))
     explained = solved.explained[0] + sign * slope * slope / pivot
     log_determinant = solved.log_determinant[0] + sign * np.log(pivot / precision)
     bonus = solved.bonus[0] + sign * surrogate.bonuses[j]
@@ -76,94 +86,89 @@ def _flipped_evidence(
 
 
 @inline_kernel
-def _draw_term(
-    space: Space,
-    surrogate: Surrogate,
-    current: ChainState,
-    solved: Solved,
-    term: int,
-    log_bias: float,
-    uniform: float,
-) -> float:
-    "Flip a term at its conditional odds times a bias, or leave it. Returns its conditional log odds."
-    sign = -1 if current.holds[term] else 1
-    before = log_prior(space, current) + solved_evidence(space, surrogate, solved)
+def _flip(space: Space, surrogate: Surrogate, current: ChainState, solved: Solved, term: int) -> bool:
+    "Flip a term in the state and the fit, and return whether that could be done."
+    was_in = current.holds[term]
     mark(space, current, term)
-    after = log_prior(space, current)
-    is_block = space.starts[term + 1] - space.starts[term] > 1
-    fit_follows = is_block and after > IMPOSSIBLE
-    if fit_follows:
-        follow(space, surrogate, current, solved, term)
-        after += solved_evidence(space, surrogate, solved)
-    elif after > IMPOSSIBLE:
-        after += _flipped_evidence(space, surrogate, current, solved, term)
-    gain = min(max(after - before, -MAX_LOG_ODDS), MAX_LOG_ODDS)
-    flips = uniform * (1 + np.exp(-gain - log_bias)) < 1 and after > IMPOSSIBLE
-    if not flips:
+    if current.parameters[0] > space.room:
         mark(space, current, term)
-    if flips != fit_follows:
+    else:
         follow(space, surrogate, current, solved, term)
-    return sign * gain
+    return current.holds[term] != was_in
 
 
-@inner_kernel
-def _flip_pair(
+@inline_kernel
+def _try_flips(
     space: Space,
     surrogate: Surrogate,
     current: ChainState,
     solved: Solved,
-    first: int,
-    second: int,
-    uniform: float,
-) -> None:
-    before = log_prior(space, current) + solved_evidence(space, surrogate, solved)
-    for undoing in False, True:
-        mark(space, current, first)
-        mark(space, current, second)
-        prior = log_prior(space, current)
-        if prior <= IMPOSSIBLE:
-            mark(space, current, first)
-            mark(space, current, second)
-            return
-        if current.holds[first]:  # Drop before adding, so that the fit never outgrows its room
-            first, second = second, first
-        for term in first, second:
-            follow(space, surrogate, current, solved, term)
-        if not undoing and np.log(uniform) < prior + solved_evidence(space, surrogate, solved) - before:
-            return
+    companion: int,  # Flips with the term, or is `_NONE`
+    term: int,
+    least: float,  # The new state is accepted if its log posterior passes this
+) -> float:
+    "Flip one term or two, or leave them. Return the log posterior that was proposed."
+    if companion != _NONE and not _flip(space, surrogate, current, solved, companion):
+        return IMPOSSIBLE
+    proposed = IMPOSSIBLE
+    has_flipped = False
+    if space.starts[term + 1] - space.starts[term] > 1:
+        has_flipped = _flip(space, surrogate, current, solved, term)
+        if has_flipped:
+            proposed = _log_posterior(space, surrogate, current, solved)
+    else:
+        mark(space, current, term)
+        proposed = log_prior(space, current)
+        if proposed > IMPOSSIBLE:
+            proposed += _flipped_evidence(space, surrogate, current, solved, term)
+        mark(space, current, term)
+    is_accepted = proposed > least
+    if is_accepted != has_flipped:
+        _flip(space, surrogate, current, solved, term)
+    if companion != _NONE and not is_accepted:
+        _flip(space, surrogate, current, solved, companion)
+    return proposed
 
 
-@inner_kernel
-def _flip_and_rescale(
+@inline_kernel
+def _try_leap(
     space: Space,
     surrogate: Surrogate,
     current: ChainState,
     solved: Solved,
+    before: Array,  # Room for the present model
     terms: Array,
     scale: int,
-    uniform: float,
+    least: float,
 ) -> None:
-    before = log_prior(space, current) + solved_evidence(space, surrogate, solved)
-    previous = current.scale[0]
+    "Flip any terms and change the scale, or leave them."
+    for term in range(len(before)):
+        before[term] = current.holds[term]
+    scale_before = current.scale[0]
     for term in terms:
         mark(space, current, term)
     current.scale[0] = scale
-    prior = log_prior(space, current)
-    if prior > IMPOSSIBLE:
+    size = current.parameters[0]
+    if log_prior(space, current) > IMPOSSIBLE:
         solve_afresh(space, surrogate, current, solved)
-        if np.log(uniform) < prior + solved_evidence(space, surrogate, solved) - before:
+        if solved.size[0] == size and _log_posterior(space, surrogate, current, solved) > least:
             return
-    for term in terms:
-        mark(space, current, term)
-    current.scale[0] = previous
-    solve_afresh(space, surrogate, current, solved)
+        solved.is_stale[0] = True
+    go_to(space, current, before, scale_before)
 
-# %% ../../../nbs/averaging/sampling/02_chain.ipynb #05259bd2
+# %% ../../../nbs/averaging/sampling/02_chain.ipynb #880ac64b
 _JUMP_SHARE = 0.03  # These steps go to the scale if there are no jumps
-_SCALE_SHARE = 0.02
-_PAIR_SHARE = 0.15
-_SMALL_MODEL = 10
-_SHIFTS = (-3, -2, -1, -1, 1, 1, 2, 3)
+_LEAP_SHARE = 0.05  # Jumps and shifts of the scale
+_PAIR_SHARE = 0.1
+_NEAR_SHARE = 0.75  # Of the swaps. The rest may bring in any term
+
+
+class _Scratch(NamedTuple):
+    "What a chain looks up, and room for it to work in."
+
+    owners: Array  # Each parameter's term
+    turns: Array  # How often the schedule lists each term
+    holds: Array
 
 
 @inline_kernel
@@ -174,77 +179,117 @@ def _pick(uniform: float, count: int) -> tuple[int, float]:
 
 
 @inline_kernel
-def _turnover_bias(space: Space, moves: Moves, current: ChainState, term: int) -> float:
-    "The log chance of proposing to undo this term's flip, over that of proposing it."
+def _length(lists: Lists, index: int) -> int:
+    return lists.starts[index + 1] - lists.starts[index]
+
+
+@inline_kernel
+def _propose_turnover(
+    space: Space, moves: Moves, current: ChainState, solved: Solved, scratch: _Scratch, choice: float
+) -> tuple[int, float]:
+    "A term to add or drop, or `_NONE`, and the bias."
+    size = solved.size[0]
+    drops = choice < 0.5
+    if drops and size == 0:
+        return _NONE, 0.0
+    if drops:
+        term = scratch.owners[solved.active[int(2 * choice * size)]]
+    else:
+        term = moves.schedule[int((2 * choice - 1) * len(moves.schedule))]
+    if current.holds[term] != drops or scratch.turns[term] == 0:
+        return _NONE, 0.0
     width = space.starts[term + 1] - space.starts[term]
-    turns = np.searchsorted(moves.schedule, term + 1) - np.searchsorted(moves.schedule, term)
-    size_with_term = current.parameters[0] + (0 if current.holds[term] else width)
-    drop_over_add = np.log(width / size_with_term * len(moves.schedule) / turns)
-    return -drop_over_add if current.holds[term] else drop_over_add
+    size_with_term = size if drops else size + width
+    drop_over_add = np.log(width / size_with_term * len(moves.schedule) / scratch.turns[term])
+    return term, -drop_over_add if drops else drop_over_add
 
 
-@inner_kernel
-def _make_steps(
+@inline_kernel
+def _propose_swap(
+    space: Space, moves: Moves, current: ChainState, solved: Solved, scratch: _Scratch, choice: float
+) -> tuple[int, int, float]:
+    "A term to drop, one to add or `_NONE`, and the bias."
+    size = solved.size[0]
+    if size == 0:
+        return _NONE, _NONE, 0.0
+    slot, choice = _pick(choice, size)
+    old = scratch.owners[solved.active[slot]]
+    new = old
+    ratio = 1.0
+    near = moves.stand_ins
+    if choice >= _NEAR_SHARE:
+        new = moves.schedule[int((choice - _NEAR_SHARE) / (1 - _NEAR_SHARE) * len(moves.schedule))]
+    elif _length(near, old) > 0:
+        new = near.items[near.starts[old] + int(choice / _NEAR_SHARE * _length(near, old))]
+        ratio = _length(near, old) / _length(near, new)
+    if current.holds[new] or scratch.turns[old] == 0:
+        return _NONE, _NONE, 0.0
+    old_width = space.starts[old + 1] - space.starts[old]
+    new_width = space.starts[new + 1] - space.starts[new]
+    ratio *= new_width / (size - old_width + new_width) * size / old_width
+    return old, new, np.log(ratio * scratch.turns[old] / scratch.turns[new])
+
+# %% ../../../nbs/averaging/sampling/02_chain.ipynb #1d59f4a1
+_SMALL_MODEL = 10
+_SHIFTS = (-3, -2, -1, -1, 1, 1, 2, 3)
+
+
+@inline_kernel
+def _propose_leap(
+    space: Space, moves: Moves, current: ChainState, kind: float, choice: float
+) -> tuple[int, int, int]:
+    "Where the terms to flip begin and end among the jumps, and the new scale or `_NONE`."
+    jumps = len(moves.jumps.starts) - 1
+    points = len(space.precisions)
+    if kind < _JUMP_SHARE and jumps > 0:
+        jump, choice = _pick(choice, jumps)
+        scale = current.scale[0] if choice < 0.25 else int((choice - 0.25) / 0.75 * points)
+        return moves.jumps.starts[jump], moves.jumps.starts[jump + 1], scale
+    shift, choice = _pick(choice, len(_SHIFTS))
+    scale = current.scale[0] + _SHIFTS[shift]
+    is_tried = choice * current.parameters[0] < _SMALL_MODEL and 0 <= scale < points
+    return 0, 0, scale if is_tried else _NONE
+
+
+@inline_kernel
+def _propose_flips(
     space: Space,
-    surrogate: Surrogate,
     moves: Moves,
     current: ChainState,
     solved: Solved,
-    uniforms: Array,  # (steps, 3)
-    inside: Array,
-    outside: Array,
-) -> None:
-    jumps = len(moves.jumps.starts) - 1
-    points = len(space.precisions)
-    for step in range(len(uniforms)):
-        kind = uniforms[step, 0]
-        choice = uniforms[step, 1]
-        accept = uniforms[step, 2]
-        if kind < _JUMP_SHARE and jumps > 0:
-            jump, choice = _pick(choice, jumps)
-            terms = moves.jumps.items[moves.jumps.starts[jump] : moves.jumps.starts[jump + 1]]
-            scale = current.scale[0] if choice < 0.25 else _pick((choice - 0.25) / 0.75, points)[0]
-            _flip_and_rescale(space, surrogate, current, solved, terms, scale, accept)
-        elif kind < _JUMP_SHARE + _SCALE_SHARE or len(moves.schedule) == 0:
-            shift, choice = _pick(choice, len(_SHIFTS))
-            scale = current.scale[0] + _SHIFTS[shift]
-            if choice * solved.size[0] < _SMALL_MODEL:
-                scale = scale if 0 <= scale < points else current.scale[0]
-                _flip_and_rescale(space, surrogate, current, solved, moves.schedule[:0], scale, accept)
-        else:
-            turn, choice = _pick(choice, len(moves.schedule))
-            term = moves.schedule[turn]
-            first = moves.partners.starts[term]
-            partners = moves.partners.starts[term + 1] - first
-            if kind > 1 - _PAIR_SHARE and partners > 0:
-                partner = moves.partners.items[first + _pick(choice, partners)[0]]
-                _flip_pair(space, surrogate, current, solved, term, partner, accept)
-                continue
-            is_turnover = kind < _JUMP_SHARE + _SCALE_SHARE + moves.turnover
-            if is_turnover:
-                drops = choice < 0.5
-                if drops and solved.size[0] > 0:
-                    j = solved.active[_pick(2 * choice, solved.size[0])[0]]
-                    term = np.searchsorted(space.starts, j + 1) - 1
-                if current.holds[term] != drops or not space.free[term]:
-                    continue
-            log_bias = _turnover_bias(space, moves, current, term) if is_turnover else 0.0
-            odds = np.exp(_draw_term(space, surrogate, current, solved, term, log_bias, accept))
-            if not is_turnover:  # Only Gibbs steps pick a term whatever the state
-                inside[term] += odds / (1 + odds)
-                outside[term] += 1 / (1 + odds)
+    scratch: _Scratch,
+    kind: float,
+    choice: float,
+) -> tuple[int, int, float, bool]:
+    "A companion, a term, the bias, and whether this is a Gibbs step. The first two may be `_NONE`."
+    if kind < _LEAP_SHARE + moves.turnover:
+        term, bias = _propose_turnover(space, moves, current, solved, scratch, choice)
+        return _NONE, term, bias, False
+    if kind < _LEAP_SHARE + moves.turnover + moves.swaps:
+        old, new, bias = _propose_swap(space, moves, current, solved, scratch, choice)
+        return old, new, bias, False
+    turn, choice = _pick(choice, len(moves.schedule))
+    term = moves.schedule[turn]
+    partners = _length(moves.partners, term)
+    if kind < 1 - _PAIR_SHARE or partners == 0:
+        return _NONE, term, 0.0, True
+    partner = moves.partners.items[moves.partners.starts[term] + int(choice * partners)]
+    if current.holds[term]:  # Drop before adding, so that the fit never outgrows its room
+        return term, partner, 0.0, False
+    return partner, term, 0.0, False
 
 
-_STEPS_AT_ONCE = 1024
+_FRESH_STEPS = 4096  # Between two fresh solutions
 
 
-@kernel
+@entry_kernel
 def _run(
     space: Space,
     surrogate: Surrogate,
     moves: Moves,
     current: ChainState,
     solved: Solved,
+    scratch: _Scratch,
     starts: StateTable,
     spacing: int,
     rng: np.random.Generator,
@@ -252,27 +297,49 @@ def _run(
     saved: StateTable,
 ) -> None:
     saves = len(saved.holds) // len(starts.holds)
-    for chain in range(len(starts.holds)):
-        go_to(space, current, starts.holds[chain], starts.scales[chain])
-        solve_afresh(space, surrogate, current, solved)
-        for row in range(chain * saves, (chain + 1) * saves):
-            for done in range(0, spacing, _STEPS_AT_ONCE):
-                uniforms = rng.random((min(_STEPS_AT_ONCE, spacing - done), 3))
-                _make_steps(
-                    space,
-                    surrogate,
-                    moves,
-                    current,
-                    solved,
-                    uniforms,
-                    tally.inside[chain],
-                    tally.outside[chain],
-                )
-            for term in range(len(current.holds)):
-                saved.holds[row, term] = current.holds[term]
-            saved.scales[row] = current.scale[0]
+    steps = 0
+    present = 0.0  # The log posterior
+    has_moved = True
+    for row in range(len(saved.holds)):
+        chain = row // saves
+        if row % saves == 0:
+            go_to(space, current, starts.holds[chain], starts.scales[chain])
+            solved.is_stale[0] = True
+        for _ in range(spacing):
+            steps += 1
+            if solved.is_stale[0] or steps % _FRESH_STEPS == 0:
+                solve_afresh(space, surrogate, current, solved)
+                has_moved = True
+            if has_moved:
+                present = _log_posterior(space, surrogate, current, solved)
+                has_moved = False
+            kind = rng.random()
+            choice = rng.random()
+            least = present + np.log(rng.random())
+            if kind < _LEAP_SHARE or len(moves.schedule) == 0:
+                first, stop, scale = _propose_leap(space, moves, current, kind, choice)
+                if scale != _NONE:
+                    terms = moves.jumps.items[first:stop]
+                    _try_leap(space, surrogate, current, solved, scratch.holds, terms, scale, least)
+                    has_moved = True
+                continue
+            companion, term, bias, is_gibbs = _propose_flips(
+                space, moves, current, solved, scratch, kind, choice
+            )
+            if term == _NONE:
+                continue
+            sign = -1 if current.holds[term] else 1
+            proposed = _try_flips(space, surrogate, current, solved, companion, term, least - bias)
+            has_moved = proposed > least - bias
+            if is_gibbs:  # Only these steps pick a term whatever the state
+                odds = np.exp(sign * min(max(proposed - present, -MAX_LOG_ODDS), MAX_LOG_ODDS))
+                tally.inside[chain, term] += odds / (1 + odds)
+                tally.outside[chain, term] += 1 / (1 + odds)
+        for term in range(len(current.holds)):
+            saved.holds[row, term] = current.holds[term]
+        saved.scales[row] = current.scale[0]
 
-# %% ../../../nbs/averaging/sampling/02_chain.ipynb #0f4c37ad
+# %% ../../../nbs/averaging/sampling/02_chain.ipynb #dcd874a7
 def new_tally(chains: int, space: Space) -> Tally:
     "A tally of no steps."
     return Tally(*np.zeros((2, chains, len(space.free))))
@@ -291,16 +358,11 @@ def run_chains(
     "Run each chain, and return the saved states, one chain after another."
     count = len(starts.holds) * saves
     saved = StateTable(np.empty((count, len(space.free)), bool), np.empty(count, np.int64))
+    terms = len(space.free)
+    owners = np.repeat(np.arange(terms), np.diff(space.starts))
+    scratch = _Scratch(owners, np.bincount(moves.schedule, minlength=terms), np.empty(terms, bool))
+    current = new_current(space)
     _run(
-        space,
-        surrogate,
-        moves,
-        new_current(space),
-        new_solved(space.room),
-        starts,
-        spacing,
-        rng,
-        tally,
-        saved,
+        space, surrogate, moves, current, new_solved(space.room), scratch, starts, spacing, rng, tally, saved
     )
     return saved

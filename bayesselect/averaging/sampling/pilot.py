@@ -5,17 +5,18 @@
 # %% auto #0
 __all__ = ['ChainRun', 'SurrogateChains', 'disputes', 'taught', 'first_chains', 'run_pilot']
 
-# %% ../../../nbs/averaging/sampling/04_pilot.ipynb #8ab15b89
+# %% ../../../nbs/averaging/sampling/04_pilot.ipynb #25ce7cb2
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from .chain import Moves, Tally, new_tally, run_chains
 from .starts import dispersed_starts
 from .updates import score_states, sizes_of
-from ..screening import Correlates, close_correlates, disputed_sets
+from ..screening import Correlates, close_correlates, closest_few, disputed_sets
 from ..surrogate.laplace import WORTH_THREADS, Refitter
 from ..surrogate.problem import AveragingProblem
 from ..surrogate.quadratic import Point, Surrogate, expand_at
@@ -25,7 +26,7 @@ from ...core.checks import Array
 from ...core.compiled import Lists, as_lists
 from ...core.parallel import spread
 
-# %% ../../../nbs/averaging/sampling/04_pilot.ipynb #c01bec15
+# %% ../../../nbs/averaging/sampling/04_pilot.ipynb #cb6536aa
 class ChainRun(NamedTuple):
     "What the chains did in one run."
 
@@ -59,6 +60,7 @@ class SurrogateChains:
     surrogate: Surrogate
     moves: Moves
     states: StateTable
+    linked: sparse.csr_array  # Which free terms are close correlates, both ways round
 
     @property
     def size(self) -> float:
@@ -80,7 +82,7 @@ class SurrogateChains:
         tallies, tables = zip(*spread(work, zip(starts, rng.spawn(GROUPS)), workers, prefer="threads"))
         return ChainRun(Tally(*map(np.vstack, zip(*tallies))), StateTable(*map(np.concatenate, zip(*tables))))
 
-# %% ../../../nbs/averaging/sampling/04_pilot.ipynb #7b9b01a5
+# %% ../../../nbs/averaging/sampling/04_pilot.ipynb #9bb69710
 _STAND_IN = 0.7  # Less correlated terms change places easily enough one at a time
 
 
@@ -94,6 +96,22 @@ def _partners(problem: AveragingProblem, correlates: Correlates) -> Lists:
         if first != second and problem.space.free[second]:
             partners[first].append(second)
     return as_lists(partners)
+
+
+def _linked(problem: AveragingProblem, correlates: Correlates) -> sparse.csr_array:
+    free = problem.space.free
+    first = problem.owner[correlates.first]
+    second = problem.owner[correlates.second]
+    usable = (first != second) & free[first] & free[second]
+    one_way = sparse.csr_array((np.ones(usable.sum()), (first[usable], second[usable])), (len(free),) * 2)
+    return sparse.csr_array(one_way + one_way.T)
+
+
+def _stand_ins(linked: sparse.csr_array, schedule: Array) -> Lists:
+    "Each term's linked terms, listed as often as the schedule lists them."
+    turns = np.bincount(schedule, minlength=linked.shape[0])[linked.indices]
+    starts = np.append(0, np.cumsum(turns))[linked.indptr]
+    return Lists(starts, np.repeat(linked.indices, turns).astype(np.int64))
 
 
 def _schedule(problem: AveragingProblem, tally: Tally) -> Array:
@@ -117,7 +135,8 @@ def disputes(stretch: ChainRun) -> set[tuple[int, ...]]:
 def taught(chains: SurrogateChains, stretch: ChainRun) -> SurrogateChains:
     "The chains after a run, with moves that have learned from it. Earlier jumps stay unless there are new ones."
     jumps = sorted(disputes(stretch))
-    moves = chains.moves._replace(schedule=_schedule(chains.problem, stretch.tally))
+    schedule = _schedule(chains.problem, stretch.tally)
+    moves = chains.moves._replace(schedule=schedule, stand_ins=_stand_ins(chains.linked, schedule))
     if jumps:
         moves = moves._replace(jumps=as_lists(jumps))
     return replace(chains, moves=moves, states=stretch.ends)
@@ -146,7 +165,7 @@ def _distance(surrogate: Surrogate, old: Point, new: Point) -> float:
     change = (new.coefs - old.coefs).T @ surrogate.columns
     return float(np.einsum("ar,abr,br->", change, surrogate.curvature, change) / 2)
 
-# %% ../../../nbs/averaging/sampling/04_pilot.ipynb #a6041aa3
+# %% ../../../nbs/averaging/sampling/04_pilot.ipynb #f0b87795
 _MOST_ROUNDS = 8
 _SAVES = 3
 _SWEEPS = 2  # Before each save
@@ -155,7 +174,9 @@ _SETTLED = 1.0
 _MOST_JUMPING_ROUNDS = 3  # For chains in different modes to find the better one
 _JUMPING_STEPS = 4000
 _MANY_TERMS = 100
-_TURNOVER = 0.3
+_TURNOVER = 0.2
+_SWAPS = 0.3
+_MOST_LINKS = 30
 
 
 def first_chains(problem: AveragingProblem, point: Point, rng: np.random.Generator) -> SurrogateChains:
@@ -165,12 +186,20 @@ def first_chains(problem: AveragingProblem, point: Point, rng: np.random.Generat
     level = (likelihood.mixing @ point.base[: likelihood.predictors])[:, None, None]
     local = likelihood.by_row(level * np.ones(likelihood.rows), point.base[None, likelihood.predictors :])
     residual = np.vstack([likelihood.weighted(score, 1) for score in local.score[: likelihood.predictors]])
-    correlates = close_correlates(problem.columns.values)
-    turnover = _TURNOVER if len(problem.free) > _MANY_TERMS else 0.0
-    moves = Moves(np.array(problem.free, np.int64), _partners(problem, correlates), turnover=turnover)
-    return SurrogateChains(
-        problem, surrogate, moves, dispersed_starts(problem, surrogate, residual, correlates, rng)
+    links = close_correlates(problem.columns.values, _MOST_LINKS)
+    correlates = closest_few(links, problem.columns.values)
+    linked = _linked(problem, links)
+    schedule = np.array(problem.free, np.int64)
+    has_many = len(schedule) > _MANY_TERMS
+    moves = Moves(
+        schedule,
+        _partners(problem, correlates),
+        turnover=_TURNOVER if has_many else 0.0,
+        swaps=_SWAPS if (np.abs(correlates.correlation) > _STAND_IN).any() else 0.0,
+        stand_ins=_stand_ins(linked, schedule),
     )
+    starts = dispersed_starts(problem, surrogate, residual, correlates, rng)
+    return SurrogateChains(problem, surrogate, moves, starts, linked)
 
 
 def run_pilot(problem: AveragingProblem, refitter: Refitter, rng: np.random.Generator) -> SurrogateChains:

@@ -23,7 +23,7 @@ from ..surrogate.space import State
 from ...core.checks import Array
 from ...core.parallel import show_share
 
-# %% ../../../nbs/averaging/sampling/06_runs.ipynb #1c41f27c
+# %% ../../../nbs/averaging/sampling/06_runs.ipynb #3c1ae5bd
 _BUDGET = 3e9
 _LEAST_REFITS = 4000
 _DEFAULT_PRECISION = 0.005
@@ -43,10 +43,14 @@ class _Effort(NamedTuple):
     saves: float
 
 
-def _first_effort(chains: SurrogateChains) -> _Effort:
+def _first_effort(chains: SurrogateChains, most_saves: int) -> _Effort:
     "Enough states for posterior draws, and enough steps to try every term."
     if chains.problem.exact is not None:
-        saves = 128.0
+        saves = float(
+            np.clip(
+                10 * _CHEAP / (chains.size**3 + 10 * len(chains.problem.free) + 1) / GROUPS, 64, most_saves
+            )
+        )
     else:
         saves = float(np.clip(_CHEAP / refit_cost(chains.problem, chains.size) / GROUPS, 16, 48))
     return _Effort(max(4000, 2 * len(chains.moves.schedule)), saves)
@@ -67,8 +71,10 @@ class _ChainHistory:
         self.tally = new_tally(GROUPS, chains.problem.space)
         self.states: list[State] = []
         self.groups: list[Array] = []
+        self.spacings: list[Array] = []
         self.log_ratios: list[Array] = []
         self.done = _Effort(0, 0)
+        self.is_exact = chains.problem.exact is not None
         self.saved = chains.states  # By the last run
 
     def extend(
@@ -83,6 +89,7 @@ class _ChainHistory:
         )
         self.states += stretch.saved.states()
         self.groups.append(np.repeat(np.arange(GROUPS), saves))
+        self.spacings.append(np.full(GROUPS * saves, spacing))
         self.log_ratios.append(refitter.log_ratios(stretch.saved, chains.surrogate))
         self.done = _Effort(self.done.steps + saves * spacing, self.done.saves + saves)
         self.saved = stretch.saved
@@ -90,22 +97,25 @@ class _ChainHistory:
 
     def reweighted(self) -> Reweighted:
         membership = np.arange(GROUPS)[:, None] == np.concatenate(self.groups)
-        return reweight(self.tally, self.states, membership.astype(float), np.concatenate(self.log_ratios))
+        # A state that needed no refit stands for all the steps before it
+        plain = membership * (np.concatenate(self.spacings) if self.is_exact else 1.0)
+        return reweight(self.tally, self.states, plain.astype(float), np.concatenate(self.log_ratios))
 
-# %% ../../../nbs/averaging/sampling/06_runs.ipynb #5cba89f2
+# %% ../../../nbs/averaging/sampling/06_runs.ipynb #205787c5
 def sample_states(
     chains: SurrogateChains,  # From the pilot
     refitter: Refitter,
     precision: float,  # The largest error to accept in a probability
     rng: np.random.Generator,
     bar: tqdm,
+    most_saves: int = 128,  # From each chain in a round, where the evidence is exact
 ) -> WeightedStates:
     "Sample until every probability is precise enough, or the budget is spent."
     problem = chains.problem
     per_refit = 0 if problem.exact is not None else refit_cost(problem, chains.size)
     budget = max(_BUDGET, _LEAST_REFITS * per_refit) * max(1, (_DEFAULT_PRECISION / precision) ** 2)
     record = _ChainHistory(chains)
-    effort = _first_effort(chains)
+    effort = first = _first_effort(chains, most_saves)
     spent = 0.0
     restarts = 0
     calibrations = 0
@@ -143,3 +153,5 @@ def sample_states(
         effort = _next_effort(record.done, found, precision)
         cost = GROUPS * (effort.steps * chains.step_cost + effort.saves * per_refit)
         effort = _Effort(*(part * min(1, _LONGEST_RUN / cost) for part in effort))
+        if record.is_exact:
+            effort = effort._replace(saves=first.saves * min(1, 2 * effort.steps / record.done.steps))

@@ -65,7 +65,7 @@ def _check_precision(error: Array, precision: float) -> list[Diagnostic]:
     remedy = "See feature_posteriors_se_. A smaller precision raises the budget."
     return [Diagnostic("sampling_budget", Severity.WARNING, sentence, remedy)]
 
-# %% ../../../nbs/averaging/surrogate/12_engine.ipynb #92b49bb7
+# %% ../../../nbs/averaging/surrogate/12_engine.ipynb #f0929aaa
 def average_general(
     design: Design,  # With an intercept
     response: Response,
@@ -74,9 +74,10 @@ def average_general(
     prior: str = "normal",  # Or "bic"
     model_prior: str | float = "beta-binomial",  # Or "uniform", or each term's prior probability
     search: SearchOptions = SearchOptions(),  # noqa: B008  (it is frozen)
+    screened_out: int = 0,  # Further terms of one column, which the prior counts
 ) -> Posterior:
     "Average over the models that a design's terms can form."
-    problem = pose(design, response, family, priors, prior, model_prior)
+    problem = pose(design, response, family, priors, prior, model_prior, screened_out)
     method = choose_method(problem, search.method)
     refitter = Refitter(problem, search.n_jobs or -1)
     rng = np.random.default_rng(search.seed)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['count_states', 'enumerate_states']
 
-# %% ../../../nbs/averaging/surrogate/08_enumeration.ipynb #7c812ccd
+# %% ../../../nbs/averaging/surrogate/08_enumeration.ipynb #2936a320
 from dataclasses import replace
 
 import numpy as np
@@ -18,9 +18,9 @@ from ..sampling.pilot import SurrogateChains
 from bayesselect.averaging.sampling.updates import (
     ChainState,
     Solved,
+    entry_kernel,
     follow,
     go_to,
-    inner_kernel,
     log_prior,
     mark,
     new_current,
@@ -40,11 +40,11 @@ def count_states(space: Space) -> float:
     "How many states enumeration would visit."
     return len(space.precisions) * 2.0 ** min(int(space.free.sum()), 500)
 
-# %% ../../../nbs/averaging/surrogate/08_enumeration.ipynb #f00d69fa
+# %% ../../../nbs/averaging/surrogate/08_enumeration.ipynb #48b44c5d
 _REFRESH = 256  # Updates between fresh solutions
 
 
-@inner_kernel
+@entry_kernel
 def _score_models(
     space: Space,
     surrogate: Surrogate,

@@ -44,8 +44,8 @@ class AveragingProblem:
         "The term of each column."
         return np.repeat(np.arange(len(self.space.free)), self.columns.widths)
 
-# %% ../../../nbs/averaging/surrogate/04_problem.ipynb #b2c8a350
-def _room(columns: StandardColumns, is_kept: Array, rows: int) -> int:
+# %% ../../../nbs/averaging/surrogate/04_problem.ipynb #69d092a4
+def _room(columns: StandardColumns, is_kept: Array, rows: int, screened_out: int) -> int:
     "The most columns that a model may hold."
     needed = int(columns.widths[is_kept].sum() + columns.widths[~is_kept].max(initial=0))
     if needed > MAX_SIZE:
@@ -53,10 +53,10 @@ def _room(columns: StandardColumns, is_kept: Array, rows: int) -> int:
             f"The kept features and the widest other one have {needed} columns, past the limit of {MAX_SIZE} "
             "in one model. Keep fewer, or merge the rare levels of a factor."
         )
-    crowding = max(np.log(max(len(columns.values), 1) / rows), 1)
+    crowding = max(np.log(max(len(columns.values) + screened_out, 1) / rows), 1)
     return min(len(columns.values), max(needed, min(int((rows - 2) / crowding), MAX_SIZE)))
 
-# %% ../../../nbs/averaging/surrogate/04_problem.ipynb #884abfd2
+# %% ../../../nbs/averaging/surrogate/04_problem.ipynb #a2344658
 def pose(
     design: Design,  # With an intercept
     response: Response,
@@ -64,6 +64,7 @@ def pose(
     priors: Sequence[TermPrior],  # For each of the design's terms
     prior: str = "normal",  # Or "bic"
     model_prior: str | float = "beta-binomial",
+    screened_out: int = 0,  # Further terms of one column, which the prior counts
 ) -> AveragingProblem:
     "The problem of averaging over a design's terms. Rows of no weight and terms that never vary are left out."
     counted = response.counts > 0
@@ -85,8 +86,9 @@ def pose(
         ~is_kept,
         SCALES if exact is None else SCALES_OF_NOISE,
         model_prior,
-        room=_room(columns, is_kept, observations) * likelihood.predictors,
+        room=_room(columns, is_kept, observations, screened_out) * likelihood.predictors,
         bic_penalty=np.log(response.bic_rows) / 2 if is_bic else 0.0,
-        columns_per_row=len(columns.values) / observations,
+        columns_per_row=(len(columns.values) + screened_out) / observations,
+        screened_out=screened_out,
     )
     return AveragingProblem(columns, space, likelihood, exact)

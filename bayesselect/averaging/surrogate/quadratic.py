@@ -5,15 +5,16 @@
 # %% auto #0
 __all__ = ['MAX_STORED', 'Surrogate', 'Point', 'stored_hessian', 'expand_at', 'gaussian_surrogate']
 
-# %% ../../../nbs/averaging/surrogate/03_quadratic.ipynb #3f1526ff
+# %% ../../../nbs/averaging/surrogate/03_quadratic.ipynb #26315a0a
 from typing import NamedTuple
 
 import numpy as np
 
+from ..enumeration.evidence import NO_TABLE, EvidenceTable
 from .likelihood import Likelihood
 from ...core.checks import Array
 
-# %% ../../../nbs/averaging/surrogate/03_quadratic.ipynb #ecf7bd1e
+# %% ../../../nbs/averaging/surrogate/03_quadratic.ipynb #0beecdab
 MAX_STORED = 1500  # Parameters, for H to be stored
 
 
@@ -32,6 +33,7 @@ class Surrogate(NamedTuple):
     determinant_weight: float = 0.5
     squares: float = 0.0  # For an exact Gaussian, the sum of squares of y
     freedom: float = 0.0  # And its degrees of freedom; 0 for any other family
+    table: EvidenceTable = NO_TABLE  # Under a g-prior, the evidence by 1 - R² and size
 
 
 class Point(NamedTuple):
@@ -58,8 +60,8 @@ def stored_hessian(columns: Array, curvature: Array, absorbed: Array) -> Array:
         return np.empty((0, 0))
     return _hessian(columns, curvature) - absorbed @ absorbed.T
 
-# %% ../../../nbs/averaging/surrogate/03_quadratic.ipynb #f1e3c28b
-class _WeightedDerivatives(NamedTuple):
+# %% ../../../nbs/averaging/surrogate/03_quadratic.ipynb #beb84e8f
+class WeightedDerivatives(NamedTuple):
     "Weighted derivatives at one point. The channels are our linear predictors, then the auxiliary parameters."
 
     score: Array  # (channels, rows)
@@ -67,7 +69,7 @@ class _WeightedDerivatives(NamedTuple):
     aux_curvature: Array  # (auxiliary, auxiliary), summed over the rows
 
 
-def _derivatives(likelihood: Likelihood, eta: Array, aux: Array) -> _WeightedDerivatives:
+def weighted_derivatives(likelihood: Likelihood, eta: Array, aux: Array) -> WeightedDerivatives:
     "The derivatives at linear predictors of the shape (predictors, rows)."
     predictors = len(eta)
     local = likelihood.by_row((likelihood.mixing @ eta)[:, None], aux[None])
@@ -83,10 +85,10 @@ def _derivatives(likelihood: Likelihood, eta: Array, aux: Array) -> _WeightedDer
     mixing = np.eye(len(score))
     mixing[:predictors, :predictors] = likelihood.mixing
     curvature = np.tensordot(likelihood.mixing.T, mixing.T @ curvature, 1)
-    return _WeightedDerivatives(mixing.T @ score, curvature, totals[predictors:, predictors:])
+    return WeightedDerivatives(mixing.T @ score, curvature, totals[predictors:, predictors:])
 
 
-def _base_hessian(likelihood: Likelihood, local: _WeightedDerivatives) -> Array:
+def _base_hessian(likelihood: Likelihood, local: WeightedDerivatives) -> Array:
     "The base's Hessian, raised where needed so that no model's Hessian is indefinite."
     predictors = likelihood.predictors
     hessian = np.diag(likelihood.base_precision)
@@ -100,14 +102,14 @@ def _base_hessian(likelihood: Likelihood, local: _WeightedDerivatives) -> Array:
         hessian[predictors:, predictors:] += imitated + vectors * np.abs(values) @ vectors.T
     return hessian
 
-# %% ../../../nbs/averaging/surrogate/03_quadratic.ipynb #63a54a6a
+# %% ../../../nbs/averaging/surrogate/03_quadratic.ipynb #acda6cfd
 def expand_at(likelihood: Likelihood, point: Point) -> Surrogate:
     "The surrogate that matches the log-likelihood's slope and curvature at `point`."
     predictors = likelihood.predictors
     columns = likelihood.columns[:-2]
     base = point.base
     from_terms = point.coefs.T @ columns
-    local = _derivatives(likelihood, from_terms + base[:predictors, None], base[predictors:])
+    local = weighted_derivatives(likelihood, from_terms + base[:predictors, None], base[predictors:])
     # The quadratic's downhill slope where all terms are 0, in each channel and row
     pull = np.einsum("ar,acr->cr", from_terms, local.curvature) - local.score
     base_pull = pull.sum(axis=1) - likelihood.base_precision * (base - likelihood.base_centre)

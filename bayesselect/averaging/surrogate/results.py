@@ -85,7 +85,7 @@ def moments(
         deviations.append(np.sqrt(np.maximum(variance, 0)))
     return CoefficientMoments(np.array(means), np.array(deviations))
 
-# %% ../../../nbs/averaging/surrogate/11_results.ipynb #f33d3e0f
+# %% ../../../nbs/averaging/surrogate/11_results.ipynb #bed95f9a
 @dataclass(frozen=True, eq=False)
 class GeneralModels:
     "The best models, and a fixed sample from the posterior."
@@ -103,6 +103,9 @@ class GeneralModels:
 
     def top_coefficients(self, count: int) -> Array:
         return self.best_coefs[:count].toarray()
+
+    def holds(self, features: Array, rng: np.random.Generator) -> Array:
+        return self.included[:, features].astype(bool).toarray()
 
     def draw(self, count: int, rng: np.random.Generator) -> ParameterDraws:
         "Draws repeat if more are asked for than are stored."

@@ -61,7 +61,7 @@ class State(NamedTuple):
     terms: tuple[int, ...]  # In rising order
     scale: int = 0
 
-# %% ../../../nbs/averaging/surrogate/01_space.ipynb #086cbd2b
+# %% ../../../nbs/averaging/surrogate/01_space.ipynb #13affb1a
 _BIC_SCALES = np.array([300.0])
 
 
@@ -73,6 +73,7 @@ def build_space(
     room: int,
     bic_penalty: float = 0.0,
     columns_per_row: float = 0.0,
+    screened_out: int = 0,  # Further terms of one column, which the prior counts
 ) -> Space:
     "The space of these terms."
     if bic_penalty:
@@ -82,7 +83,7 @@ def build_space(
     return Space(
         starts=np.append(0, np.cumsum(parameters)).astype(np.int64),
         free=free,
-        log_size_prior=log_model_prior(model_prior, int(free.sum())),
+        log_size_prior=log_model_prior(model_prior, int(free.sum()) + screened_out),
         room=int(room),
         precisions=scales**-2.0,
         log_scale_prior=log_scale_prior(scales, columns_per_row) if len(scales) > 1 else np.zeros(1),
