@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['alert', 'answer']
 
-# %% ../../nbs/report/05_answer.ipynb #569637ea
+# %% ../../nbs/report/05_answer.ipynb #0fcbcdfd
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -15,8 +15,9 @@ from ..core.diagnostics import Severity
 from .findings import STABLE_SHARE, in_words
 from .record import Record
 from ..selection.appraise.profiles import Profile
+from ..selection.predictor.hazards import Hazards
 
-# %% ../../nbs/report/05_answer.ipynb #1e2a2628
+# %% ../../nbs/report/05_answer.ipynb #83fbbcf1
 _MOST_NAMED = 10  # Of the variables whose direction is given in words
 _MOST_PAIRS = 3
 _VERBS = {
@@ -42,11 +43,16 @@ def _which(record: Record) -> Iterator[str]:
     yield from (note.sentence for note in record.changes if note.severity >= Severity.WARNING)
 
 
+def _has_rivals(record: Record) -> bool:
+    family = record.predictor.family
+    return isinstance(family, Hazards) and family.rival is not None
+
+
 def _outcome(record: Record) -> str:
     "What it is that rises or falls."
     predictor = record.predictor
     if predictor.family.takes_censoring:
-        return "the hazard"
+        return f"the hazard of {predictor.roles.cause}" if _has_rivals(record) else "the hazard"
     if predictor.family.binary and predictor.classes:
         return f"the chance that {record.target} is {predictor.classes[1]}"
     size = predictor.roles.trials if predictor.roles.exposure is None else predictor.roles.exposure
@@ -66,6 +72,8 @@ def _trends(profile: Profile) -> Iterator[tuple[str, str]]:
         yield "varies", f"the {profile.aspect} of {name}"
     elif len(profile.levels) == 2 and profile.trend in ("rises", "falls"):
         yield "higher" if profile.trend == "rises" else "lower", f"where {name} is {profile.levels[1]}"
+    elif profile.levels and len(profile.series) <= 1 and (profile.bands[..., 1:].prod(axis=-1) <= 0).all():
+        yield "unclear", str(name)  # Every level's interval holds no effect
     else:
         yield profile.trend, str(name)
 
@@ -105,11 +113,13 @@ def _directions(record: Record) -> Iterator[str]:
     yield from (_by_period(record, each) for each in changing if not each.aspect)
     if pairs:
         joint = [" and ".join(pair) for pair in dict.fromkeys(pairs)]
-        rest = f"; and {len(joint) - _MOST_PAIRS} more" if len(joint) > _MOST_PAIRS else ""
+        rest = "; and others" if len(joint) > _MOST_PAIRS else ""
         listed = "; ".join(joint[:_MOST_PAIRS])
-        yield f"These act together, so that the effect of one depends on the other: {listed}{rest}."
+        yield f"The effect of one variable depends on the other in {'these pairs' if len(joint) > 1 else 'this pair'}: {listed}{rest}."
     if alone := [name for name in objects["unclear"] if not any(name in pair for pair in pairs)]:
         yield f"The direction is unclear for {in_words(alone)}."
+    if record.selected and _has_rivals(record):
+        yield "A variable may also be selected because it predicts the competing events, and so changes the risk."
 
 
 def _adjusted(record: Record) -> Iterator[str]:
@@ -121,7 +131,7 @@ def _adjusted(record: Record) -> Iterator[str]:
     if record.adjusted_for:
         yield "This shows no cause: something that is not in the table may be behind it."
 
-# %% ../../nbs/report/05_answer.ipynb #963b4337
+# %% ../../nbs/report/05_answer.ipynb #d97311f6
 _MEASURES = {
     "r2": (
         "an R²",
@@ -133,7 +143,7 @@ _MEASURES = {
     ),
     "concordance": (
         "a concordance",
-        "That is how often the earlier of two events is picked out: 0.5 is guessing, and 1 is perfect.",
+        "Concordance is how often the earlier of two events is picked out: 0.5 is guessing, and 1 is perfect.",
     ),
 }
 
@@ -150,36 +160,37 @@ def _how_well(record: Record) -> Iterator[str]:
     where = "On new rows" if predictor.roles.order is None else "In new periods"
     if any(note.code == "groups" for note in record.changes):
         where = "In new groups"
+    constant = 0 if measure == "r2" else 0.5
     if record.selected:
         places = 3 if se < 0.005 else 2
         subject = "it has" if len(record.selected) == 1 else "they have"
-        error = "" if np.isnan(se) else f" ± {se:.{places}f}"
+        error = "" if np.isnan(se) else f" ± {max(se, 0.001):.{places}f}"
         is_all = len(record.selected) == len(record.appraisal.table)
         beside = "" if is_all else f", against {reference:z.{places}f} for all the variables"
         yield f"{where} {subject} {name} of {selected:z.{places}f}{error}{beside}."
+        if selected - 2 * se <= constant:
+            yield "That is not clearly better than using no variable at all."
     else:
-        verdict = (
-            ", which is no better than a constant" if reference <= (0 if measure == "r2" else 0.5) else ""
-        )
+        verdict = ", which is no better than a constant" if reference <= constant else ""
         yield f"{where}, all the variables together have {name} of {reference:z.2f}{verdict}."
     yield meaning
-    if known := [each for each in predictor.group_like if each in record.selected]:
+    if known := [each for each in record.selected if each in predictor.group_like]:
         yield (
             f"These figures are for known values of {in_words(known)}. "
-            f"For the figures in new ones, pass groups={known[0]!r}."
+            f"If {known[0]} names groups, such as sites or people, pass groups={known[0]!r} for the figures in new ones."
         )
     if record.lacks_groups:
         unit = "group" if predictor.roles.groups else "period"
         yield f"The saved file left out each {unit}'s own effect, so this report takes every {unit} as new."
 
-# %% ../../nbs/report/05_answer.ipynb #7d8c0b15
+# %% ../../nbs/report/05_answer.ipynb #9422d3a1
 _MIGRATED = (
     "This report comes from an earlier version, which ran fewer checks and estimated the performance without "
     "refitting, so that it may be too high or too low. Run select again for both."
 )
 
 
-def _trust(record: Record) -> Iterator[str]:
+def _doubts(record: Record) -> Iterator[str]:
     table = record.appraisal.table
     codes = ["weak_choice", "levels_differ", "row_number"]
     grouped = [name for group in record.appraisal.stand_ins for name in group.members]
@@ -191,14 +202,17 @@ def _trust(record: Record) -> Iterator[str]:
     remedies = [each.remedy for each in cautions]
     for place, caution in enumerate(cautions):
         yield caution.sentence if caution.remedy in remedies[place + 1 :] else caution
+
+
+def _all_clear(record: Record) -> Iterator[str]:
     passed = [check.assumption for check in record.appraisal.checks if check.fault is None]
     if record.is_migrated:
         yield _MIGRATED
-    elif not failed:
-        opening = "The other checks passed" if cautions else "The checks found nothing amiss"
+    elif not record.faults("failed"):
+        opening = "The other checks passed" if any(_doubts(record)) else "The checks found nothing amiss"
         yield f"{opening}. What was tested: {in_words(passed, len(passed))}."
 
-# %% ../../nbs/report/05_answer.ipynb #7678ab39
+# %% ../../nbs/report/05_answer.ipynb #38d1f62f
 def alert(record: Record) -> str:
     "Why the result is unreliable, or nothing if it is not."
     faults = record.faults("failed")
@@ -211,6 +225,7 @@ def answer(record: Record) -> list[str]:
         _which(record),
         [*_directions(record), *_adjusted(record)],
         _how_well(record),
-        _trust(record),
+        _doubts(record),
+        _all_clear(record),
     ]
     return [text for text in map(" ".join, paragraphs) if text]

@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['MEASURE_NAMES', 'leading', 'evidence_panels']
 
-# %% ../../nbs/report/07_evidence_plots.ipynb #f368880e
+# %% ../../nbs/report/07_evidence_plots.ipynb #9822137e
+from collections.abc import Collection, Hashable
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -37,7 +38,7 @@ def leading(table: pd.DataFrame) -> pd.DataFrame:
     "The report's first 15 variables, or the selected ones and the next two, up to 40."
     return table.head(np.clip(table.selected.sum() + 2, _LEAST_SHOWN, _MOST_SHOWN))
 
-# %% ../../nbs/report/07_evidence_plots.ipynb #51fe9b9f
+# %% ../../nbs/report/07_evidence_plots.ipynb #157e2c4f
 _NAME_WIDTH = 22
 _INCHES_PER_NAME = 0.17
 _OTHERS = "0.65"
@@ -61,10 +62,20 @@ def _by_variable(table: pd.DataFrame, ax: "Axes") -> list[str]:
     return ["C0" if selected else _OTHERS for selected in table.selected]
 
 
-def _draw_probabilities(table: pd.DataFrame, ax: "Axes") -> None:
+def _draw_probabilities(table: pd.DataFrame, kept: Collection[Hashable], ax: "Axes") -> None:
     colors = _by_variable(table, ax)
     fills = np.where(table.probability >= VERY_LIKELY, colors, "none").tolist()
-    ax.barh(range(len(table)), table.probability, 0.6, color=fills, edgecolor=colors, linewidth=0.7)
+    is_kept = table.index.isin(kept)
+    ax.barh(
+        range(len(table)),
+        table.probability.mask(is_kept, 0),
+        0.6,
+        color=fills,
+        edgecolor=colors,
+        linewidth=0.7,
+    )
+    for place in np.flatnonzero(is_kept).tolist():
+        ax.text(0.02, place, "kept", color="C0", fontsize=8, va="center")
     ax.axvline(VERY_LIKELY, color="0.2", linestyle="--", linewidth=0.8)
     ticks = {0: "0", VERY_LIKELY: f"{VERY_LIKELY}\nclear"}
     doubtful = table[table.probability.between(1e-6, 1 - 1e-6)]
@@ -84,7 +95,7 @@ def _draw_importances(table: pd.DataFrame, ax: "Axes") -> None:
     ax.locator_params(axis="x", nbins=3)
     ax.set(title="What it relies on", xlabel="Log score lost per row")
 
-# %% ../../nbs/report/07_evidence_plots.ipynb #f2352b9f
+# %% ../../nbs/report/07_evidence_plots.ipynb #101ab3fc
 def evidence_panels(record: Record) -> list[Panel]:
     "The curve by size, and the leading variables' probabilities and importances, with one standard error."
     table = leading(record.appraisal.table)
@@ -94,6 +105,10 @@ def evidence_panels(record: Record) -> list[Panel]:
             "The score of each size of submodel",
             partial(_draw_curve, record.appraisal.curve, len(record.selected)),
         ),
-        Panel("Each variable's probability of an effect", partial(_draw_probabilities, table), height),
+        Panel(
+            "Each variable's probability of an effect",
+            partial(_draw_probabilities, table, list(record.adjusted_for)),
+            height,
+        ),
         Panel("Each variable's permutation importance", partial(_draw_importances, table), height),
     ]

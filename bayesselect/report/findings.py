@@ -12,10 +12,10 @@ from ..core.diagnostics import Diagnostic, Severity
 from ..selection.appraise.appraisal import Appraisal
 from ..selection.appraise.effects import WITHIN
 
-# %% ../../nbs/report/02_findings.ipynb #a002188e
+# %% ../../nbs/report/02_findings.ipynb #8cd98577
 def in_words(names: Iterable[Hashable], most: int = 6) -> str:
     "Names as a sentence would list them."
-    words = [str(name) for name in names]
+    words = [str(name).strip() for name in names]
     if len(words) > most:
         shown = most - 1
         words = [*words[:shown], f"{len(words) - shown} more"]

@@ -5,9 +5,9 @@
 # %% auto #0
 __all__ = ['summary', 'checks_table', 'page']
 
-# %% ../../nbs/report/10_page.ipynb #6f668ee1
+# %% ../../nbs/report/10_page.ipynb #0d00e830
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -26,7 +26,7 @@ from ..selection.appraise.effects import ACROSS, AVERAGED, SHARED, WITHIN
 from ..selection.appraise.profiles import Profile
 from ..selection.predictor.points import scorecard, scorecard_steps
 
-# %% ../../nbs/report/10_page.ipynb #7d6ba1bf
+# %% ../../nbs/report/10_page.ipynb #fc5ef9be
 _EVIDENCE_FORMATS = {
     "folds": "{:.0%}",
     "probability": "{:.2f}",
@@ -51,13 +51,20 @@ def _rounded(values: Sequence[float], error: float) -> list[str]:
     return ["" if np.isnan(value) else pattern.format(value) for value in values]
 
 
-def _evidence_text(table: pd.DataFrame) -> pd.DataFrame:
+def _two_digits(value: float) -> str:
+    rounded = float(f"{value:.2g}")
+    return _rounded([rounded], rounded)[0]
+
+
+def _evidence_text(table: pd.DataFrame, kept: Collection[Hashable]) -> pd.DataFrame:
     columns = {}
     for name, values in table.astype(object).items():
         pattern = _EVIDENCE_FORMATS.get(str(name), "{}")
         columns[name] = [pattern.format(value) if pd.notna(value) else "" for value in values]
     columns["selected"] = ["yes" if selected else "" for selected in table.selected]
-    return pd.DataFrame(columns, _plain(table.index))
+    text = pd.DataFrame(columns, _plain(table.index))
+    text.loc[table.index.isin(kept), ["selected", "folds", "probability"]] = ["kept", "", ""]
+    return text
 
 
 def _plain(index: pd.Index) -> pd.Index:
@@ -71,7 +78,7 @@ def _unit(profile: Profile) -> float:
         return 1.0
     return 10.0 ** np.floor(np.log10(span / 2))
 
-# %% ../../nbs/report/10_page.ipynb #cf65ca79
+# %% ../../nbs/report/10_page.ipynb #c165d950
 def _effects_text(record: Record) -> pd.DataFrame:
     effects = record.appraisal.effects
     scale = effects.scales[0].partition(",")[0]
@@ -101,10 +108,22 @@ def _effects_text(record: Record) -> pd.DataFrame:
             error = min(upper - lower, max(abs(estimate), abs(lower)))
             middle, low, high = _rounded([estimate, lower, upper], error)
             if scale != DIFFERENCE and upper > 10 * lower:  # No one decimal place suits all three
-                middle, low, high = (f"{float(f'{each:.2g}'):,g}" for each in (estimate, lower, upper))
+                middle, low, high = map(_two_digits, (estimate, lower, upper))
             marks = "".join(mark for phrase, mark in _MARKS.items() if phrase in words)
             rows[str(label) if step == 1 else f"{label}, per {step:,g}"] = (middle, f"{low} to {high}", marks)
     return pd.DataFrame(list(rows.values()), list(rows), [scale, "90% interval", ""])
+
+
+def _baselines(record: Record, labels: pd.Index) -> list[str]:
+    "The first level of each factor that has rows among these, unless it has only one other."
+    return [
+        f"{each.variable}[{each.levels[0]}]"
+        for each in record.appraisal.profiles
+        if each.by is None
+        and not each.aspect
+        and len(each.levels) > 2
+        and labels.str.startswith(f"{each.variable}[{each.levels[1]}]").any()
+    ]
 
 
 def _effects_parts(record: Record) -> list[str | pd.DataFrame]:
@@ -115,6 +134,8 @@ def _effects_parts(record: Record) -> list[str | pd.DataFrame]:
             f"{mark} {phrase.capitalize()}." for phrase, mark in _MARKS.items() if mark in "".join(shown[""])
         ]
         parts += [shown, " ".join(notes)] if notes else [shown.drop(columns="")]
+        if baselines := _baselines(record, shown.index):
+            parts.append(f"Levels are set against {'; '.join(baselines)}.")
         if hidden := len(record.appraisal.effects.labels) - len(shown):
             parts.append(f"The other {hidden:,} effects are in effects().")
     if unnamed := [name for name in record.selected if name in record.unnamed]:
@@ -126,7 +147,10 @@ def _effects_parts(record: Record) -> list[str | pd.DataFrame]:
 
 def _evidence_parts(record: Record, shown: pd.DataFrame) -> list[str | pd.DataFrame]:
     hidden = len(record.appraisal.table) - len(shown)
-    return [_evidence_text(shown), *([f"The other {hidden:,} variables are in .table."] if hidden else [])]
+    return [
+        _evidence_text(shown, list(record.adjusted_for)),
+        *([f"The other {hidden:,} variables are in .table."] if hidden else []),
+    ]
 
 
 def _further_findings(record: Record) -> list[str]:
