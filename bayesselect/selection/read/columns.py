@@ -6,7 +6,7 @@
 __all__ = ['IDENTIFIER', 'declared_labels', 'sorted_labels', 'learn_factor', 'read_cells', 'tally', 'Column', 'read_column',
            'read_time']
 
-# %% ../../../nbs/selection/read/06_columns.ipynb #4968dd3f
+# %% ../../../nbs/selection/read/06_columns.ipynb #6d08f39d
 import json
 from collections import defaultdict
 from collections.abc import Hashable
@@ -17,10 +17,11 @@ import numpy as np
 import pandas as pd
 
 from ...adapters.tables.factors import FEW_LEVELS
-from ...core.checks import Array, check_complete, varying
+from ...core.checks import Array, varying
 from .extremes import ordinary_span, rounded_range
 from .identifiers import are_used_once, numbers_the_rows
-from .notation import BOUNDS, NO_LABEL, Notation, find_notation
+from .notation import BOUNDS, NO_LABEL, Notation
+from .roles import holds_records
 from bayesselect.selection.read.variables import (
     BLANK,
     GAP,
@@ -31,10 +32,7 @@ from bayesselect.selection.read.variables import (
     Number,
     Values,
     Variable,
-    check_finite,
-    holds_dates,
     parse_cells,
-    stored_numbers,
     tidy_spelling,
 )
 
@@ -81,29 +79,20 @@ def learn_factor(column: pd.Series) -> tuple[Factor, Values]:
         factor = Factor(column.name, sorted_labels(plain))
     return factor, factor.code(codes, labels.tolist())
 
-# %% ../../../nbs/selection/read/06_columns.ipynb #0d3f30be
-def read_cells(column: pd.Series, known: Notation | None = None) -> tuple[Cells, Notation] | None:
-    "A column's numbers or dates with their notation, or `None` if it holds labels."
-    if declared_labels(column) is not None:
+# %% ../../../nbs/selection/read/06_columns.ipynb #e0ae539c
+def read_cells(column: pd.Series, known: Notation | None = None) -> Cells | None:
+    "A column's numbers or dates, or `None` if it holds labels."
+    if declared_labels(column) is not None or (cells := parse_cells(column, known)) is None:
         return None
-    if (numbers := stored_numbers(column)) is not None:
-        check_finite(numbers, column)
-        return Cells(numbers, {}), Notation(is_date=holds_dates(column))
-    codes, labels = pd.factorize(column)
-    notation = known or find_notation([str(label).strip() for label in labels.tolist()], column.name)
-    if notation is None:
-        return None
-    cells = parse_cells(codes, labels.tolist(), notation)
-    check_finite(cells.numbers, column)
     repeated = [word for word, rows in cells.words.items() if len(rows) > 1 and not word.startswith(BOUNDS)]
-    return (cells, notation) if len(repeated) <= FEW_LEVELS else None
+    return cells if len(repeated) <= FEW_LEVELS else None
 
 
 def tally(numbers: Array) -> tuple[Array, Array]:
     "The different values in order, and how many rows have each."
     return np.unique(numbers[~np.isnan(numbers)], return_counts=True)
 
-# %% ../../../nbs/selection/read/06_columns.ipynb #2ae70ed4
+# %% ../../../nbs/selection/read/06_columns.ipynb #c8bb3650
 class Column(NamedTuple):
     "What a column was found to be."
 
@@ -111,10 +100,6 @@ class Column(NamedTuple):
     variable: Variable | None = None  # `None` if the column is set aside
     values: Values = Values(np.empty(0), np.empty(0, int))
     wild: tuple[int, ...] = ()  # The positions of the rows whose value became a gap
-
-    @property
-    def is_idle(self) -> bool:
-        return self.read_as in ("constant", "empty")
 
     @property
     def gaps(self) -> int:
@@ -127,23 +112,23 @@ class Column(NamedTuple):
         return ", ".join(map(number.spell, number.specials)) if isinstance(number, Number) else ""
 
 
-def _as_number(name: Hashable, cells: Cells, notation: Notation, distinct: Array, counts: Array) -> Column:
+def _as_number(name: Hashable, cells: Cells, distinct: Array, counts: Array) -> Column:
     span = ordinary_span(distinct, counts)
     low, high = rounded_range(distinct[span], counts[span])
-    kind = "date" if notation.is_date else "number"
-    if counts[span].sum() == len(cells.numbers):
-        number = Number(name, low, high, (), notation.is_date, notation.code)
-        return Column(kind, number, Values(cells.numbers, np.zeros(len(cells.numbers), int)))
-    far = np.delete(distinct, span)[np.delete(counts, span) > 1]
+    is_special = counts > 1
+    is_special[span] = False
     words = sorted(word for word, rows in cells.words.items() if len(rows) > 1)
-    number = Number(name, low, high, (*far.tolist(), *words), notation.is_date, notation.code)
+    number = Number(
+        name, low, high, (*distinct[is_special].tolist(), *words), cells.notation.is_date, cells.notation.code
+    )
     is_wild = (cells.numbers < distinct[span.start]) | (cells.numbers > distinct[span.stop - 1])
     for rows in cells.words.values():
         is_wild[rows] = True
     values = number.code(cells, is_wild)
-    return Column(kind, number, values, tuple(np.flatnonzero(is_wild & (values.codes == GAP)).tolist()))
+    wild = np.flatnonzero(is_wild & (values.codes == GAP))
+    return Column("date" if number.is_date else "number", number, values, tuple(wild.tolist()))
 
-# %% ../../../nbs/selection/read/06_columns.ipynb #c77e8549
+# %% ../../../nbs/selection/read/06_columns.ipynb #58d5eb88
 IDENTIFIER = "an ID or free text"
 _MOST_WAVES = 4  # Dates that are too few for a trend and a curve
 
@@ -169,38 +154,31 @@ def read_column(
     known: Variable | None = None,  # What it was in a table that held these rows, which settles its notation
 ) -> Column:
     "What a candidate is."
-    spelling = Notation(known.notation, known.is_date) if isinstance(known, Number) else None
-    try:
-        found = None if isinstance(known, Factor) else read_cells(column, spelling)
-    except (TypeError, NotImplementedError):  # Its cells cannot be compared
+    if holds_records(column):
         return Column("lists or records")
-    if found is None:
+    spelling = Notation(known.notation, known.is_date) if isinstance(known, Number) else None
+    if isinstance(known, Factor) or (cells := read_cells(column, spelling)) is None:
         return _as_labels(column, is_named)
-    cells, notation = found
     distinct, counts = tally(cells.numbers)
-    are_waves = notation.is_date and len(distinct) <= _MOST_WAVES and 2 * len(distinct) <= counts.sum()
+    are_waves = cells.notation.is_date and len(distinct) <= _MOST_WAVES and 2 * len(distinct) <= counts.sum()
     if len(distinct) <= 1 or are_waves:
         return _as_labels(column, is_named)
     if not varying(distinct[[0, -1]]):
         return Column("constant")
-    is_time = notation.is_date or column.dtype.kind == "m"
+    is_time = cells.notation.is_date or column.dtype.kind == "m"
     if not (is_named or is_time) and numbers_the_rows(distinct, counts, column.name):
         return Column(IDENTIFIER)
-    return _as_number(column.name, cells, notation, distinct, counts)
+    return _as_number(column.name, cells, distinct, counts)
 
-# %% ../../../nbs/selection/read/06_columns.ipynb #29bd692e
+# %% ../../../nbs/selection/read/06_columns.ipynb #2b3d01a8
 def read_time(column: pd.Series) -> Column:
     "A column as the time of each row."
-    name = f"The order {column.name!r}"
-    check_complete(column, name)
-    found = read_cells(column)
+    cells = read_cells(column)
     if (declared := declared_labels(column)) is not None and declared.cat.ordered:
         ranks = RANKS + json.dumps([str(label) for label in declared.cat.categories])
-        found = Cells(declared.cat.codes.to_numpy(float), {}), Notation(ranks)
-    if found is None or np.isnan(found[0].numbers).any():
-        raise ValueError(f"{name} must hold numbers or dates in every row. Convert it.")
-    cells, notation = found
+        cells = Cells(declared.cat.codes.where(declared.notna()).to_numpy(float), {}, Notation(ranks))
+    if cells is None or np.isnan(cells.numbers).any():
+        raise ValueError(f"The order {column.name!r} must hold numbers or dates, with no missing values.")
     low, high = rounded_range(*tally(cells.numbers))
-    number = Number(column.name, low, high, (), notation.is_date, notation.code)
-    values = Values(cells.numbers, np.zeros(len(column), int))
-    return Column("date" if notation.is_date else "number", number, values)
+    number = Number(column.name, low, high, (), cells.notation.is_date, cells.notation.code)
+    return Column("date" if number.is_date else "number", number, number.read(column))

@@ -5,9 +5,8 @@
 # %% auto #0
 __all__ = ['original_rows']
 
-# %% ../../../nbs/selection/read/07_copies.ipynb #6e4e1472
+# %% ../../../nbs/selection/read/07_copies.ipynb #2f895d11
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from itertools import chain
 
 import numpy as np
@@ -17,14 +16,14 @@ from ...adapters.tables.factors import FEW_LEVELS
 from ...core.checks import Array
 from .extremes import FAR
 from .notation import RARE
-from .roles import index_levels
+from .roles import holds_records, index_levels
 
-# %% ../../../nbs/selection/read/07_copies.ipynb #550a1ae8
+# %% ../../../nbs/selection/read/07_copies.ipynb #1a04dc63
 def _coded_columns(table: pd.DataFrame, rows: Array) -> Iterator[Array]:
     "A code from 0 for each value in these rows of each column, and of an index that is more than a count of the rows."
     labels = [] if table.index.dtype.kind in "iu" else [table.index.to_flat_index()]
     for column in chain(index_levels(table).values(), labels, (column for _, column in table.items())):
-        with suppress(TypeError, NotImplementedError):  # Lists and records
+        if not holds_records(column):
             yield pd.factorize(column.take(rows), use_na_sentinel=False)[0]
 
 

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['RARE', 'NO_LABEL', 'BOUNDS', 'NO_NUMBER', 'parse_numbers', 'days_since_1970', 'parse_dates', 'Notation',
-           'could_be_read', 'find_notation']
+           'find_notation']
 
 # %% ../../../nbs/selection/read/02_notation.ipynb #90c5a834
 import re
@@ -160,7 +160,7 @@ def _dates_notation(dates: Sequence[str], name: Hashable) -> str | None:
         )
     return notations[choice]
 
-# %% ../../../nbs/selection/read/02_notation.ipynb #aca39942
+# %% ../../../nbs/selection/read/02_notation.ipynb #a1a1729d
 class Notation(NamedTuple):
     "How a column of text spells its values."
 
@@ -170,11 +170,6 @@ class Notation(NamedTuple):
     def parse(self, texts: Sequence[str]) -> Array:
         "The value of each text, or NaN."
         return (parse_dates if self.is_date else parse_numbers)(texts, self.code)
-
-
-def could_be_read(text: str) -> bool:
-    "Whether some notation would make a number or a date of a text."
-    return bool(_DATE.search(text)) or not np.isnan([_number(text, mark) for mark in ".,"]).all()
 
 
 _PADDED = re.compile(r"0\d+")

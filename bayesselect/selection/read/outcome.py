@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Outcome', 'impossible_values', 'learn_outcome', 'read_outcome']
 
-# %% ../../../nbs/selection/read/09_outcome.ipynb #28f0deae
+# %% ../../../nbs/selection/read/09_outcome.ipynb #094c156b
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import Self
@@ -17,9 +17,9 @@ from ...adapters.tables.factors import FEW_LEVELS
 from ...core.checks import Array, listing
 from .columns import declared_labels, learn_factor, read_cells, sorted_labels, tally
 from .extremes import FAR, is_nines, ordinary_span
-from .qualifiers import UNKNOWN, events_of, named_family, qualifiers, refuse_rows
+from .qualifiers import UNKNOWN, events_of, named_family, qualifiers
 from .roles import Roles, column_of, index_levels
-from .variables import Factor
+from .variables import Factor, refuse_rows
 
 # %% ../../../nbs/selection/read/09_outcome.ipynb #8ee208a5
 @dataclass(frozen=True, eq=False)
@@ -59,19 +59,18 @@ def _lone_labels(y: Array) -> Array:
     is_binary = np.count_nonzero(counts > FEW_LEVELS) == np.count_nonzero(counts > 1) == 2
     return np.isin(y, codes[(counts == 1) & is_binary])
 
-# %% ../../../nbs/selection/read/09_outcome.ipynb #8c16a560
+# %% ../../../nbs/selection/read/09_outcome.ipynb #1e6f8ae5
 def _target_numbers(column: pd.Series, needs_numbers: bool) -> Array | None:
     "The target's numbers, or `None` if it holds labels."
     name = f"The target {column.name!r}"
     declared = declared_labels(column)
-    found = read_cells(column.astype(object) if declared is not None and needs_numbers else column)
-    if found is None:
+    cells = read_cells(column.astype(object) if declared is not None and needs_numbers else column)
+    if cells is None:
         if needs_numbers:
             remedy = 'For classes, pass family="categorical", or "cumulative" if they are ordered.'
             raise ValueError(f"{name} has {column.nunique()} labels where numbers are needed. {remedy}")
         return None
-    cells, notation = found
-    if notation.is_date:
+    if cells.notation.is_date:
         raise ValueError(f"{name} holds dates. Subtract a start from them, to make durations.")
     if words := [word for word, rows in cells.words.items() if len(rows) > 1]:
         if not needs_numbers and column.nunique() <= FEW_LEVELS:
