@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['explain', 'scorecard', 'scorecard_steps']
 
-# %% ../../../nbs/selection/predictor/03_points.ipynb #1510ee28
+# %% ../../../nbs/selection/predictor/03_points.ipynb #6a5992e8
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from typing import NamedTuple
@@ -18,26 +18,31 @@ from ...core.checks import Array, Table
 from ...families.continuous.normal import LogNormal
 from ...families.counts.zeros import CountHurdle, ExtraZeros
 from ...families.distributional import Distributional
+from ...families.interface import REALS
 from .hazards import Hazards
 from .predictor import Predictor
-from ..read.variables import RANKS, Factor, Number
+from ..read.variables import RANKS, Factor, Number, Values
 from ..terms.equation import Equation, Layout
 from ..terms.gaps import Filler, Indicator, spaced_rows
-from ..terms.grids import PERIODS, Grid, Position
+from ..terms.grids import PERIODS, Grid, Position, between
 
-# %% ../../../nbs/selection/predictor/03_points.ipynb #806ca434
+# %% ../../../nbs/selection/predictor/03_points.ipynb #e28beced
 def _predictor_names(predictor: Predictor) -> list[Hashable]:
     "What each linear predictor is for."
     family = predictor.family
     if len(predictor.equation.coefs) == 1:
-        return ["points"]
+        return [""]
     if isinstance(family, Hazards):
         causes = ["event"] if family.rival is None else ["event", "competing"]
         periods = [""] if family.cut is None else [f" before {family.cut:g}", f" from {family.cut:g}"]
         return [cause + period for cause in causes for period in periods]
     return ["amount", "nonzero"] if predictor.classes is None else list(predictor.classes[1:])
 
-# %% ../../../nbs/selection/predictor/03_points.ipynb #4a61a145
+
+def _titles(quantity: str, predictor: Predictor) -> list[str]:
+    return [f"{quantity}({name})".removesuffix("()") for name in _predictor_names(predictor)]
+
+# %% ../../../nbs/selection/predictor/03_points.ipynb #f281f51e
 def explain(predictor: Predictor, table: Table) -> pd.DataFrame:
     "The baseline and each variable's part, which sum to the linear predictor. Several predictors head the columns."
     frame = as_frame(table)
@@ -53,6 +58,8 @@ def explain(predictor: Predictor, table: Table) -> pd.DataFrame:
             share = equation.coefs[:, place] @ layout.columns(block, positions) / len(block.grids)
             for grid in block.grids:
                 parts[layout.grids[grid].variable.name][:, rows] += share
+    if (excess := sum(parts.values(), baseline)[0] - predictor.ceiling).max() > 0:
+        parts["(cap)"][0] -= excess.clip(min=0)
     if predictor.roles.exposure is not None:
         parts[predictor.roles.exposure][0] += new.log_exposure
     names = pd.Index(["baseline", *parts], tupleize_cols=False)
@@ -63,43 +70,62 @@ def explain(predictor: Predictor, table: Table) -> pd.DataFrame:
     tables = [pd.DataFrame(each, frame.index, names) for each in values]
     return tables[0] if len(tables) == 1 else pd.concat(tables, axis=1, keys=_predictor_names(predictor))
 
-# %% ../../../nbs/selection/predictor/03_points.ipynb #802b761a
+# %% ../../../nbs/selection/predictor/03_points.ipynb #09c19fb6
 class _Axis(NamedTuple):
-    "Some points of a grid, as a reader knows them."
+    "The rows that a grid brings to a table."
 
     name: Hashable
-    points: Array
-    labels: Array  # Of each point's run
+    labels: Array
     values: Array  # NaN where the label says all
+    functions: Array  # The grid's, as (functions, rows)
 
-    def take(self, picks: Array | slice) -> "_Axis":
-        return _Axis(self.name, self.points[picks], self.labels[picks], self.values[picks])
-
-
-_WEEKDAYS = ["Thursday", "Friday", "Saturday", "Sunday", "Monday", "Tuesday", "Wednesday"]  # From 1970
-_PHASES = {"year": ("day of the year", PERIODS["year"]), "day": ("hour", 24.0), "week": ("weekday", 7.0)}
+    def take(self, rows: Array | slice) -> "_Axis":
+        return _Axis(self.name, self.labels[rows], self.values[rows], self.functions[:, rows])
 
 
-def _axis(grid: Grid, is_filled: bool) -> _Axis:
-    variable, count = grid.variable, len(grid.knots)
-    if isinstance(variable, Factor):
-        labels = np.fromiter([*variable.levels, "(other)", "(missing)"], object)
-        return _Axis(variable.name, np.arange(len(labels)), labels, np.full(len(labels), np.nan))
-    runs = ["", "(missing)", *map(variable.spell, variable.specials)]
-    phase, scale = _PHASES.get(grid.cycle, ("days since 1970" if variable.is_date else "", 1.0))
-    name = f"{variable.name} ({phase})" if phase else variable.name
-    points = np.arange(count * len(runs))
-    axis = _Axis(name, points, np.array(runs, object).repeat(count), np.tile(scale * grid.knots, len(runs)))
-    is_single = (points >= count) & (bool(grid.cycle) or not is_filled)
-    is_shown = ~is_single | (points % count == 0)
-    if grid.cycle == "week":
-        axis.labels[:count] = np.repeat(_WEEKDAYS, 2)
-        is_shown[1:count:2] = False
-        is_single[:] = True
-    axis.values[is_single] = np.nan
-    return axis.take(is_shown)
+def _guides(name: Hashable, layout: Layout) -> list[Indicator]:
+    "The columns of the model from which a variable's gaps are guessed."
+    neighbours = layout.fillers[name].neighbours if name in layout.fillers else ()
+    return [each for each in neighbours if each.name in layout.variables]
 
-# %% ../../../nbs/selection/predictor/03_points.ipynb #872c5ce5
+
+def _label_axis(grid: Grid, factor: Factor, layout: Layout) -> _Axis:
+    labels = np.fromiter([*factor.levels, "(other)", "(missing)"], object)
+    unknown = np.full(len(labels), np.nan)
+    values = Values(unknown, np.arange(len(labels)))
+    is_fixed = factor.name in layout.fillers and not _guides(factor.name, layout)
+    shares = layout.fillers[factor.name].expected({factor.name: values}) if is_fixed else None
+    return _Axis(factor.name, labels, unknown, grid.locate(values, shares).blend(grid.table))
+
+
+_WEEKDAYS = ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"]
+_PHASES = {"year": ("day of the year", PERIODS["year"]), "week": ("day of the week", 7), "day": ("hour", 24)}
+
+
+def _number_axis(grid: Grid, number: Number, layout: Layout) -> _Axis:
+    unit, scale = _PHASES.get(grid.cycle, ("days since 1970" * number.is_date, 1))
+    reach = np.inf if grid.cycle else number.high - number.low
+    runs = [("", np.unique(grid.knots.clip(number.low - reach, number.high + reach)))]
+    if grid.cycle == "week" and len(grid.knots) == 2 * len(_WEEKDAYS):  # Steps, where format 1 has waves
+        unit = "weekday"
+        runs = [(name, np.array([(day + 4.5) % 7 / 7])) for day, name in enumerate(_WEEKDAYS)]
+    codes = [0] * len(runs)
+    guesses = grid.knots[:1]
+    if number.name in layout.fillers and not grid.cycle:
+        guesses = grid.knots if _guides(number.name, layout) else layout.fillers[number.name].means[:1]
+        guesses = np.unique(guesses.clip(number.low, number.high))
+    for code, label in enumerate(["(missing)", *map(number.spell, number.specials)], start=1):
+        runs.append((label, guesses))
+        codes.append(code)
+    labels, knots = zip(*runs)
+    sizes = np.array([len(each) for each in knots])
+    points, weights = between(np.concatenate(knots), grid.knots)
+    position = Position(points + len(grid.knots) * np.repeat(codes, sizes), weights)
+    values = np.where(sizes.repeat(sizes) > 1, scale * np.concatenate(knots), np.nan)
+    name = f"{number.name} ({unit})" if unit else number.name
+    return _Axis(name, np.array(labels, object).repeat(sizes), values, position.blend(grid.table))
+
+# %% ../../../nbs/selection/predictor/03_points.ipynb #ffad1dde
 def _needed(values: Array, curves: Array, tolerance: float) -> list[int]:
     "The positions of the knots that give all these (curves, knots) by interpolation."
     kept = {0, len(values) - 1}
@@ -115,31 +141,31 @@ def _needed(values: Array, curves: Array, tolerance: float) -> list[int]:
             worst = first + int(missed.argmax())
             kept.add(worst)
             spans += [(first, worst), (worst, last)]
-    return sorted(kept)
+    knots = sorted(kept)
+    for end, inner in (0, 1), (-1, -2):
+        if len(knots) > 2 and np.allclose(curves[:, knots[end]], curves[:, knots[inner]], 0, tolerance / 100):
+            del knots[end]
+    return knots
 
 
 def _thinned(axis: _Axis, curves: Array, tolerance: float) -> _Axis:
     is_new_run = np.isnan(axis.values[1:]) | (axis.labels[1:] != axis.labels[:-1])
-    runs = np.split(np.arange(len(axis.points)), 1 + np.flatnonzero(is_new_run))
+    runs = np.split(np.arange(len(axis.labels)), 1 + np.flatnonzero(is_new_run))
     return axis.take(
         np.concatenate([run[_needed(axis.values[run], curves[:, run], tolerance)] for run in runs])
     )
 
-# %% ../../../nbs/selection/predictor/03_points.ipynb #840d2335
-_TOLERANCE = 0.002  # Of the spread, for all the tables together
+# %% ../../../nbs/selection/predictor/03_points.ipynb #667c87dc
+_TOLERANCE = 0.005  # Of the spread, for all the tables together
 _PROBES = 200  # Points that stand for all those of a grid
 
 
 def _points(equation: Equation, grids: tuple[int, ...], axes: list[_Axis]) -> Array:
     "What one grid or a pair adds at these points, as (predictors, first's points, second's points or 1)."
-    layout = equation.layout
     total = np.zeros((len(equation.coefs), 1, 1))
-    for block, place in zip(layout.blocks, layout.slices):
+    for block, place in zip(equation.layout.blocks, equation.layout.slices):
         if block.grids == grids:
-            first, *second = (
-                layout.grids[grid].table[np.ix_(functions, axis.points)]
-                for grid, functions, axis in zip(grids, block.functions, axes)
-            )
+            first, *second = (axis.functions[rows] for axis, rows in zip(axes, block.functions))
             coefs = (equation.coefs[:, place] * block.weights)[:, None]
             total = total + (coefs * first.T) @ (second[0] if second else np.ones((len(block), 1)))
     return total
@@ -150,12 +176,23 @@ def _spreads(equation: Equation) -> Array:
     rng = np.random.default_rng(0)
     positions = []
     for grid in equation.layout.grids:
-        count = len(grid.variable.levels) if isinstance(grid.variable, Factor) else len(grid.knots)
-        positions.append(Position(rng.integers(max(count, 1), size=(1, _PROBES)), np.ones((1, _PROBES))))
+        if isinstance(variable := grid.variable, Factor):
+            codes = rng.integers(max(len(variable.levels), 1), size=(1, _PROBES))
+            positions.append(Position(codes, np.ones((1, _PROBES))))
+        else:
+            inner = grid.knots if grid.cycle else np.unique(grid.knots.clip(variable.low, variable.high))
+            positions.append(between(np.quantile(inner, rng.random(_PROBES)), grid.knots))
     eta = equation.coefs @ equation.layout.design(positions, _PROBES)
-    return (
-        np.maximum(np.ptp(np.quantile(eta, [0.25, 0.75], axis=1), axis=0) / 2, eta.std(axis=1) / 10) + 1e-12
-    )
+    lower, upper = np.quantile(eta, [0.25, 0.75], axis=1)
+    return np.maximum((upper - lower) / 2, eta.std(axis=1) / 10) + 1e-12
+
+
+def _axis(grid: Grid, layout: Layout) -> _Axis:
+    if isinstance(grid.variable, Factor):
+        return _label_axis(grid, grid.variable, layout)
+    axis = _number_axis(grid, grid.variable, layout)
+    shapes = axis.functions / (np.ptp(axis.functions, axis=1, keepdims=True) + 1e-300)
+    return _thinned(axis, shapes, _TOLERANCE**2)  # Format 1 has thousands of knots
 
 
 def _tables(equation: Equation) -> Iterator[tuple[list[_Axis], Array]]:
@@ -164,23 +201,21 @@ def _tables(equation: Equation) -> Iterator[tuple[list[_Axis], Array]]:
     every = sorted({block.grids for block in layout.blocks}, key=lambda grids: (len(grids), grids))
     spreads = _spreads(equation)[:, None, None]
     tolerance = _TOLERANCE / np.sqrt(max(len(every), 1))
+    whole = [_axis(grid, layout) for grid in layout.grids]
     for grids in every:
-        own = [layout.grids[grid] for grid in grids]
-        axes = [_axis(grid, grid.variable.name in layout.fillers) for grid in own]
+        axes = [whole[grid] for grid in grids]
         for side, axis in enumerate(axes):
-            probes = [
-                each if each is axis else each.take(spaced_rows(len(each.points), _PROBES)) for each in axes
-            ]
+            probes = [each.take(spaced_rows(len(each.labels), _PROBES)) for each in axes]
+            probes[side] = axis
             curves = np.moveaxis(_points(equation, grids, probes) / spreads, 1 + side, -1)
-            axes[side] = _thinned(axis, curves.reshape(-1, len(axis.points)), tolerance)
+            axes[side] = _thinned(axis, curves.reshape(-1, len(axis.labels)), tolerance)
         points = _points(equation, grids, axes)
-        if len(grids) == 1 or np.abs(points / spreads).max() > tolerance:
+        if np.abs(points / spreads).max() > tolerance:
             yield axes, points
 
-# %% ../../../nbs/selection/predictor/03_points.ipynb #b5ee5348
+# %% ../../../nbs/selection/predictor/03_points.ipynb #9d1feaef
 def scorecard(predictor: Predictor) -> pd.DataFrame:
     "The model as numbered tables of points. A prediction takes one number from each, and adds them."
-    names = _predictor_names(predictor)
     baseline = predictor.equation.coefs[:, 0] - predictor.centre
     keys = [pd.DataFrame({"table": [0], "variable": "baseline", "label": "", "value": np.nan})]
     points = [baseline[None]]
@@ -192,12 +227,12 @@ def scorecard(predictor: Predictor) -> pd.DataFrame:
             columns[f"{prefix}label"] = axis.labels[own]
             columns[f"{prefix}value"] = axis.values[own]
         keys.append(pd.DataFrame(columns))
-        points.append(table.reshape(len(names), -1).T)
-    titles = names if len(names) == 1 else [f"points ({name})" for name in names]
+        points.append(table.reshape(len(baseline), -1).T)
+    titles = [title.strip() for title in _titles("points ", predictor)]
     card = pd.concat(keys, ignore_index=True).join(pd.DataFrame(np.vstack(points), columns=titles))
     return card.fillna({name: "" for name in ["partner", "partner_label"] if name in card})
 
-# %% ../../../nbs/selection/predictor/03_points.ipynb #04dea0a8
+# %% ../../../nbs/selection/predictor/03_points.ipynb #a039b785
 def _column_name(indicator: Indicator, layout: Layout) -> str:
     variable = layout.variables[indicator.name]
     if isinstance(variable, Factor):
@@ -205,50 +240,56 @@ def _column_name(indicator: Indicator, layout: Layout) -> str:
     return str(variable.name)
 
 
-def _guess_step(filler: Filler, layout: Layout) -> str:
+def _guess_step(filler: Filler, guides: list[Indicator], layout: Layout) -> str:
     width = len(filler.own)
-    is_used = np.array([each.name in layout.variables for each in filler.neighbours], bool)
-    names = [_column_name(each, layout) for each in filler.neighbours if each.name in layout.variables]
+    is_used = np.array([each in guides for each in filler.neighbours])
     slopes = filler._slopes(is_used)
     intercepts = filler.means[:width] - filler.means[width:][is_used] @ slopes
-    rules = [
-        f"{_column_name(own, layout)} = {intercept:.6g}"
-        + "".join(
-            f" {'-' if slope < 0 else '+'} {abs(slope):.6g} × {name}" for slope, name in zip(row, names)
-        )
-        for own, intercept, row in zip(filler.own, intercepts, slopes.T)
-    ]
+    rules = []
+    for own, intercept, row in zip(filler.own, intercepts, slopes.T):
+        terms = "".join(f" + {slope:.6g} × {_column_name(each, layout)}" for slope, each in zip(row, guides))
+        rules.append(f"{_column_name(own, layout)} = {intercept:.6g}{terms.replace(' + -', ' - ')}")
     variable = layout.variables[filler.own[0].name]
     if isinstance(variable, Number):
-        case = "is missing or special"
+        case = " or ".join(["missing", *map(variable.spell, variable.specials)])
         use = f"Keep the guess from {variable.low:g} to {variable.high:g}, and read that label's rows at it."
     else:
-        case = "is missing" if filler.own[0].levels > len(variable.levels) else "is missing or (other)"
+        case = "missing" if filler.own[0].levels > len(variable.levels) else "missing or (other)"
         use = (
-            "Keep each share from 0 to 1, and give the first label the rest. "
+            f"Keep each share from 0 to 1, and give {variable.levels[0]} the rest. "
             "To the row's own points add each label's points times its share."
         )
-    caveat = " If one of those is missing too, predict guesses from the rest, with other slopes." * bool(
-        names
-    )
-    return f"If {variable.name} {case}, guess {'; '.join(rules)}. {use}{caveat}"
+    return f"If {variable.name} is {case}, guess {'; '.join(rules)}. {use}"
 
 
 def _reading_steps(layout: Layout) -> Iterator[str]:
     yield (
-        "Take one number from each table, and add them to the baseline. Between two values, interpolate in a "
-        "straight line, and for a pair do so in both directions. Past the first or the last value, take its points. "
-        "A gap takes the label (missing), and a label that is not listed takes (other)."
+        "In each table, find the row with the case's value or label, and take its points. A value between two rows "
+        "takes points in proportion between theirs. A value past the first or the last row takes that row's points. "
+        "Those two rows may lie well outside the data: they say how far a trend is carried. "
+        "A gap takes the label (missing), and so does a code such as 9999 that lies past them and has no row. "
+        "A label that is not listed takes (other)."
     )
+    if any(len(block.grids) == 2 for block in layout.blocks):
+        yield "A table with a partner is for two variables together. Find both, and go between rows in both."
     for name, variable in layout.variables.items():
         if isinstance(variable, Number) and variable.notation.startswith(RANKS):
             yield f"The value of {name} is its place, from 0, in {variable.notation.removeprefix(RANKS)}."
     if any(grid.cycle for grid in layout.grids):
-        yield f"Times are in UTC. The day of the year is the days since 1970, modulo {PERIODS['year']}."
-    for filler in layout.fillers.values():
-        yield _guess_step(filler, layout)
+        yield (
+            "Times are in UTC. The day of the year is what is left of the days since 1970 after whole years of "
+            f"{PERIODS['year']} days, so 1 January is about 0. As a number, the day of the week is 0 as Thursday begins."
+        )
+    guessed = {name: guides for name in layout.fillers if (guides := _guides(name, layout))}
+    for name, guides in guessed.items():
+        yield _guess_step(layout.fillers[name], guides, layout)
+    if guessed:
+        yield (
+            "In a guess, a statement in brackets counts 1 if it is true and 0 if not. "
+            "If a guess needs a value that is unknown too, use predict, which guesses from the rest."
+        )
 
-# %% ../../../nbs/selection/predictor/03_points.ipynb #3538b191
+# %% ../../../nbs/selection/predictor/03_points.ipynb #97aca635
 _MEANS = {
     "identity": "{}",
     "log": "exp({})",
@@ -263,31 +304,29 @@ def _mean_formula(predictor: Predictor) -> str:
     family, aux = predictor.family, predictor.aux
     whole = family.base if isinstance(family, Distributional) else family
     amount = whole.base if isinstance(whole, ExtraZeros) else whole
-    total = "S" if whole is family else "S_amount"
+    total = "S" if whole is family else "S(amount)"
     mean = _MEANS[amount.link_name].format(total)
     if isinstance(amount, LogNormal):
-        mean = f"{np.exp(np.exp(2 * aux[0].item()) / 2):.6g} * exp({mean})"
+        mean = f"{np.exp(np.exp(2 * aux[0].item()) / 2):.6g} × exp({mean})"
     if isinstance(whole, CountHurdle):
         shape = f"{np.exp(aux[0].item()):.6g}" if amount.aux_names else ""
-        mean += f" / (1 - (1 + {mean} / {shape}) ** -{shape})" if shape else f" / (1 - exp(-{mean}))"
+        mean += f" / (1 - (1 + {mean} / {shape}) ^ -{shape})" if shape else f" / (1 - exp(-{mean}))"
     if whole is not family:
-        return f"{mean} / (1 + exp(-S_nonzero))"
+        return f"{mean} / (1 + exp(-S(nonzero)))"
     return mean if amount is whole else f"{mean} / {1 + np.exp(-aux[-1].item()):.6g}"
 
 
 def _mean_steps(predictor: Predictor) -> Iterator[str]:
     roles = predictor.roles
-    is_two_part = isinstance(predictor.family, Distributional)
-    sums = "the two sums S_amount and S_nonzero" if is_two_part else "the sum S"
-    total = "S_amount" if is_two_part else "S"
-    yield f"Call {sums}." + ("" if roles.exposure is None else f" Add log({roles.exposure}) to {total}.")
+    total = "S(amount)" if isinstance(predictor.family, Distributional) else "S"
+    if np.isfinite(predictor.ceiling):
+        yield f"If {total} is above {predictor.ceiling:.6g}, lower it to that."
+    if roles.exposure is not None:
+        yield f"Add the natural logarithm of {roles.exposure} to {total}."
     what = "The mean" if predictor.classes is None else f"The probability of {predictor.classes[1]}"
     yield f"{what} is {_mean_formula(predictor)}."
-    low, high = predictor.bounds
-    if np.isfinite(low):
-        yield f"Raise it to {low:g} if it is less" + (
-            f", and cut it at {high:g}." if np.isfinite(high) else "."
-        )
+    if predictor.bounds[0] == 0 and predictor.family.support is REALS:
+        yield "Keep it from 0 to 1." if predictor.bounds[1] == 1 else "If it is below 0, take 0."
     if roles.trials is not None:
         yield f"That is for one trial, so multiply it by {roles.trials}."
 
@@ -296,49 +335,55 @@ def _class_steps(predictor: Predictor) -> Iterator[str | pd.DataFrame]:
     family, classes = predictor.family, predictor.classes or ()
     if family.ordered:
         formula = _MEANS[family.link_name].format("(cut - S)")
-        yield f"Call the sum S. The probability of a class or a lower one is {formula}, with these cuts."
+        yield f"The probability of a class or a lower one is {formula}, with these cuts."
         yield pd.DataFrame({"class": classes[:-1], "cut": family.constrain(predictor.aux, np.zeros(1))[0][0]})
     else:
-        yield (
-            f"Each class has its own sum S, which is 0 for {classes[0]}. "
-            "Its probability is exp(S), divided by the total of exp(S) over all the classes."
-        )
+        yield f"Take 0 for S({classes[0]}). A class's probability is its exp(S), over the total of all the exp(S)."
     if predictor.is_numeric:
         yield "The mean is the total of each value times its probability."
 
 
-def _risk_steps(predictor: Predictor, family: Hazards) -> Iterator[str | pd.DataFrame]:
-    at_baseline = np.full((len(predictor.equation.coefs), 1, 1), predictor.centre)
-    pieces = [
-        (start, min(end, predictor.follow_up), *hazards.ravel())
-        for start, end, hazards in family.pieces(at_baseline, predictor.aux)
-    ]
-    own = " for that cause and period" * (len(at_baseline) > 1)
-    yield (
-        f"For a risk by the time t, go through these pieces of time. In each, multiply the hazard by exp(S), "
-        f"where S is the sum{own}, and by the length of the piece that lies before t."
-    )
-    columns = ["from", "to", "hazard", "competing hazard"]
-    yield pd.DataFrame(pieces, columns=columns[: len(pieces[0])])
-    if family.rival is None:
-        yield "Add those products to get H. The risk is 1 - exp(-H)."
-    else:
-        yield (
-            "Call a piece's two products a and b, and call H the total of both over the earlier pieces. "
-            "The risk is the total over the pieces of exp(-H) * (1 - exp(-a - b)) * a / (a + b)."
-        )
+def _baseline_hazards(predictor: Predictor, family: Hazards) -> pd.DataFrame:
+    "The cumulative hazard that goes with each linear predictor at 0 points."
+    count = len(predictor.equation.coefs)
+    times = [family.starts[0]]
+    totals = [np.zeros(count)]
+    for start, end, hazards in family.pieces(np.full((count, 1, 1), predictor.centre), predictor.aux):
+        if start < predictor.follow_up:
+            times.append(min(end, predictor.follow_up))
+            in_period = np.eye(family.periods)[int(family.cut is not None and start >= family.cut)]
+            totals.append(totals[-1] + (times[-1] - start) * np.outer(hazards, in_period).ravel())
+    return pd.DataFrame(totals, pd.Index(times, name="time"), _titles("H", predictor)).reset_index()
 
-# %% ../../../nbs/selection/predictor/03_points.ipynb #c71d89de
+
+def _risk_steps(predictor: Predictor, family: Hazards) -> Iterator[str | pd.DataFrame]:
+    yield "For the risk by some time, read the cumulative hazard H at that time, going between rows as before."
+    yield _baseline_hazards(predictor, family)
+    if family.rival is not None:
+        yield (
+            "Multiply each H by exp(S), with the S of the same name. Go from each row to the next, and stop at your "
+            "time. In each such step, a is the rise in the event's products, b is the rise in the competing ones, "
+            "and T is the total of all the products at its start. "
+            "The risk is the total over the steps of exp(-T) × (1 - exp(-a - b)) × a / (a + b)."
+        )
+    else:
+        products = map("{} × exp({})".format, _titles("H", predictor), _titles("S", predictor))
+        yield f"The risk is 1 - exp(-{' - '.join(products)})."
+
+# %% ../../../nbs/selection/predictor/03_points.ipynb #64797fd4
 def scorecard_steps(predictor: Predictor) -> list[str | pd.DataFrame]:
     "How to read the scorecard, and how to turn its sum into a prediction."
     family = predictor.family
     steps: list[str | pd.DataFrame] = [*_reading_steps(predictor.equation.layout)]
+    sums = _titles("S", predictor)
+    each = ", in each column" if len(sums) > 1 else ""
+    steps.append(f"Add up the baseline and the points from every table{each}, to get {', '.join(sums)}.")
     if isinstance(family, Hazards):
         steps += _risk_steps(predictor, family)
     else:
         steps += _class_steps(predictor) if family.has_classes else _mean_steps(predictor)
     if predictor.known is not None:
         steps.append("This is for a group or a time that the model has not seen.")
-    if predictor.ceiling is not None:
-        steps.append("This report was saved in format 1, and predict averages over its draws, so may differ.")
+    if predictor.averages_draws:
+        steps.append("In this report of format 1, predict averages over draws, and carries trends further.")
     return steps
