@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['ProjectionSelector', 'ProjectionRegressor', 'ProjectionClassifier']
 
-# %% ../../nbs/report/15_estimators.ipynb #b710a1db
+# %% ../../nbs/report/15_estimators.ipynb #e8581336
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -23,12 +23,13 @@ from sklearn.utils.validation import check_is_fitted
 from bayesselect.adapters.tables.estimators import (
     as_response,
     as_table,
+    feature_positions,
     per_row,
     record_features,
     row_weights,
 )
 from ..adapters.tables.frames import as_frame, as_series, is_frame
-from ..core.checks import Array, Seed, Table, as_names, as_seed, check_count, check_table
+from ..core.checks import Array, Seed, Table, as_seed, check_count, check_table
 from ..core.diagnostics import warn
 from .analysis import report_of
 from .result import Report
@@ -36,18 +37,18 @@ from ..selection.appraise.checks import check_leak
 from ..selection.appraise.measures import as_predicted, headline
 from ..selection.fit.fit import Fit, Options, fit
 from ..selection.predictor.predictor import NewRows
-from ..selection.read.roles import Roles
+from ..selection.read.columns import IDENTIFIER, read_column
+from ..selection.read.roles import Roles, index_levels
 from ..selection.read.study import read
 from ..selection.terms.gaps import spaced_rows
 
 if TYPE_CHECKING:
     from bayesselect.projection.submodel import SubModel
 
-# %% ../../nbs/report/15_estimators.ipynb #43527895
+# %% ../../nbs/report/15_estimators.ipynb #c2a958bb
 def _aligned(values: ArrayLike | pd.Series, rows: pd.Index, name: str) -> pd.Series:
     "A column beside the features. It may hold labels or gaps, so only its length and order are checked."
-    values = as_series(values)
-    if not isinstance(values, pd.Series):
+    if not isinstance(values := as_series(values), pd.Series):
         if (array := np.asarray(values)).ndim > 1:
             raise ValueError(f"{name} must have one value per row, but its shape is {array.shape}.")
         values = pd.Series(array if array.ndim else array.repeat(len(rows)))
@@ -73,9 +74,9 @@ _MOST_ROWS = 2000  # That a leak is looked for in
 
 
 def _warn_of_leak(table: pd.DataFrame, found: Fit) -> None:
-    rows = spaced_rows(len(found.study), _MOST_ROWS)
+    rows = np.arange(len(found.study))[spaced_rows(len(found.study), _MOST_ROWS)]
     used = table.iloc[found.study.rows[rows]]
-    outcome = replace(found.study.outcome.take(np.arange(len(found.study))[rows]), weights=np.ones(len(used)))
+    outcome = replace(found.study.outcome.take(rows), weights=np.ones(len(used)))
     new = found.path.read(used)
     layout = found.path.equation.layout
     eta = found.path.equation.draws.coefs[:, :2] @ layout.design(layout.locate(new.values), len(used))
@@ -84,7 +85,32 @@ def _warn_of_leak(table: pd.DataFrame, found: Fit) -> None:
     if fault := check_leak(found, np.array([headline(outcome, each)[1] for each in by_size])).fault:
         warn([fault])
 
-# %% ../../nbs/report/15_estimators.ipynb #a5e817ca
+# %% ../../nbs/report/15_estimators.ipynb #c765c682
+_MOST_CELLS = 10**7  # Of a table whose rows are repeated
+
+
+def _as_cases(table: pd.DataFrame, roles: Roles) -> tuple[pd.DataFrame, Roles]:
+    "The table with a row for each case that its weights count, in an order of its own."
+    if roles.weights is not None:
+        weights = row_weights(table[roles.weights], table.index)
+        if (weights % 1).any():
+            return table.assign(**{str(roles.weights): weights / weights[weights > 0].mean()}), roles
+        if weights.sum() * table.shape[1] > max(_MOST_CELLS, table.size):
+            return table, roles
+        table = table.drop(columns=roles.weights).iloc[np.arange(len(table)).repeat(weights.astype(int))]
+    contents = pd.util.hash_pandas_object(table, index=bool(index_levels(table)), categorize=False)
+    earlier = contents.groupby(contents.to_numpy()).cumcount().to_numpy(np.uint64)
+    if earlier.any():
+        needed = {*roles.keep, *(name for _, name in roles.declared())}
+        columns = table[earlier == 0].items()
+        ids = [
+            name for name, each in columns if name not in needed and read_column(each).read_as == IDENTIFIER
+        ]
+        table = table.drop(columns=ids)
+    order = np.argsort(pd.util.hash_array(contents.to_numpy() + earlier))  # Which keeps copies apart
+    return table.iloc[order], replace(roles, weights=None)
+
+# %% ../../nbs/report/15_estimators.ipynb #0e2f6d75
 class _SelectingEstimator(BaseEstimator):
     def __init__(
         self,
@@ -95,7 +121,7 @@ class _SelectingEstimator(BaseEstimator):
         *,
         linear: bool = False,  # This and the rest are as in `select`
         size: int | Literal["all"] | None = None,
-        weight_type: str = "precision",
+        weight_type: str = "frequency",
         cause: Hashable = None,
         n_jobs: int | None = None,
     ) -> None:
@@ -124,17 +150,16 @@ class _SelectingEstimator(BaseEstimator):
     ) -> Self:
         "Select the features of `X` that predict `y`, and fit their model."
         features = as_table(X)
-        given = {
-            "target": self._target(as_response(y, self), sample_weight),
-            "weights": sample_weight,
-            "groups": groups,
-        }
+        target = self._target(as_response(y, self), sample_weight)
+        given = {"target": target, "weights": sample_weight, "groups": groups}
         given |= {"order": order, "event": event, "entry": entry, "exposure": exposure, "trials": trials}
         table, names = _joined(features, given)
         if groups is not None:
             names["groups"] = (names["groups"],)
-        keep = tuple(as_names(self.keep))
+        keep = tuple(features.columns[feature_positions(self.keep, list(features.columns))])
         roles = Roles(keep=keep, cause=self.cause, weight_type=self.weight_type, family=self.family, **names)
+        if self.weight_type == "frequency":
+            table, roles = _as_cases(table, roles)
         least = check_count("min_features", self.min_features, 0)
         self._options = Options(self.linear, self.size, least, as_seed(self.random_state))
         self._found = fit(read(table, roles), self._options)
@@ -150,7 +175,7 @@ class _SelectingEstimator(BaseEstimator):
 
     @cached_property
     def report_(self) -> Report:
-        "The report that `select` would give. Its folds run on first use."
+        "What `select` reports of this fit. Its folds run on first use."
         check_is_fitted(self)
         return report_of(self._table, self._found, self._options, self.n_jobs)
 
@@ -177,9 +202,26 @@ class _SelectingEstimator(BaseEstimator):
         tags.input_tags.string = True
         return tags
 
-# %% ../../nbs/report/15_estimators.ipynb #b918c8f1
+# %% ../../nbs/report/15_estimators.ipynb #80c5ea85
 class ProjectionSelector(SelectorMixin, _SelectingEstimator):
     "Keeps the features that `select` would. After `fit`, `support_` is their mask and `submodel_` their projection."
+
+    def __init__(
+        self,
+        family: str | None = None,
+        keep: Sequence[Hashable] = (),
+        min_features: int = 0,
+        random_state: Seed = 456,
+        *,
+        linear: bool = False,
+        size: int | Literal["all"] | None = None,
+        weight_type: str = "precision",  # Weights are relative, and copies of rows are left out, as in `select`
+        cause: Hashable = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        super().__init__(family, keep, min_features, random_state, linear=linear, size=size, cause=cause)
+        self.weight_type = weight_type
+        self.n_jobs = n_jobs
 
     @cached_property
     def submodel_(self) -> "SubModel":
