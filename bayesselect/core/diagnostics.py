@@ -75,15 +75,12 @@ def muted() -> Iterator[None]:
     finally:
         _MUTED.reset(token)
 
-# %% ../../nbs/core/03_diagnostics.ipynb #3082ccff
-def warn(
-    diagnostics: Iterable[Diagnostic],
-    least: Severity = Severity.WARNING,  # Milder diagnostics stay silent
-) -> None:
+# %% ../../nbs/core/03_diagnostics.ipynb #37135251
+def warn(diagnostics: Iterable[Diagnostic]) -> None:
     "Warn of each serious diagnostic, at the line of the program that called the package."
     if _MUTED.get():
         return
     package = os.path.dirname(bayesselect.__file__) + os.sep
     for diagnostic in diagnostics:
-        if diagnostic.severity >= least:
+        if diagnostic.severity >= Severity.WARNING:
             warnings.warn(DiagnosticWarning(diagnostic), stacklevel=2, skip_file_prefixes=(package,))

@@ -66,29 +66,26 @@ class Workload:
         by_blocks = _BLOCK_PASSES * width * rank * self.columns * self.predictors**3
         return self.branches * self.steps * per_fit + by_blocks
 
-# %% ../../nbs/projection/04_limits.ipynb #cee29d1e
+# %% ../../nbs/projection/04_limits.ipynb #e4c51d1f
 MAX_CELLS = 200_000_000  # Rows times projected draws, or times condensed columns
 MAX_OPERATIONS = 1e14
 
 
-def check_size(
-    work: Workload,
-    remedy: str | None = None,  # Ends the error; by default it names an argument of `project`
-) -> None:
+def check_size(work: Workload) -> None:
     "Refuse a projection that needs too much memory or time."
     if work.rows * work.draws > MAX_CELLS:
-        remedy = remedy or f"Set num_samples to {MAX_CELLS // work.rows:,} or fewer."
+        remedy = f"Set num_samples to {MAX_CELLS // work.rows:,} or fewer."
         raise ValueError(
             f"{work.rows:,} rows by {work.draws:,} draws is past the limit of 200 million. {remedy}"
         )
     if work.sparse_entries and work.rows * work.columns > MAX_CELLS:
-        remedy = remedy or "Lower num_clusters, or refit with fewer terms."
+        remedy = "Lower num_clusters, or refit with fewer terms."
         raise ValueError(
             f"The search needs {work.columns:,} dense columns on {work.rows:,} rows, which is past the limit of "
             f"200 million cells. {remedy}"
         )
     if work.operations > MAX_OPERATIONS:
-        remedy = remedy or "Stop sooner with early_stop=, such as early_stop=20."
+        remedy = "Stop sooner with early_stop=, such as early_stop=20."
         raise ValueError(
             f"Searching {work.terms:,} terms on {work.rows:,} rows to size {work.steps:,} is past the limit of 1e14 "
             f"operations (about an hour). {remedy}"

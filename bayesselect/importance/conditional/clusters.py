@@ -17,7 +17,7 @@ from scipy.spatial.distance import squareform
 from ...core.checks import Array, as_names, listing
 from .conditioning import read_feature
 
-# %% ../../../nbs/importance/conditional/02_clusters.ipynb #78514387
+# %% ../../../nbs/importance/conditional/02_clusters.ipynb #69b3dc61
 _MOST_ROWS = 20_000
 _LEAST_SHARED = 20  # Rows, or half of a smaller table
 _ROUNDING = 1e-12  # A smaller sum of squares of unit ranks is that of a constant
@@ -45,37 +45,28 @@ def _unit_ranks(columns: Array) -> Array:
     return ranks
 
 
-def _rank_correlations(columns: Array, chosen: Array) -> Array:
-    "Those of the `chosen` columns with every column."
+def _rank_correlations(columns: Array) -> Array:
+    "Those of every pair of columns, in the rows where both are known."
     ranks = _unit_ranks(columns)
-    products = ranks[:, chosen].T @ ranks
+    products = ranks.T @ ranks
     known = np.isfinite(columns).astype(float)
     if known.all():
         return products
-    shared = (known[:, chosen].T @ known).clip(1)
-    own_sums = ranks[:, chosen].T @ known
-    other_sums = known[:, chosen].T @ ranks
-    own_squares = ranks[:, chosen].T ** 2 @ known - own_sums**2 / shared
-    other_squares = known[:, chosen].T @ ranks**2 - other_sums**2 / shared
+    shared = (known.T @ known).clip(1)
+    sums = ranks.T @ known
+    squares = ranks.T**2 @ known - sums**2 / shared
     enough = shared >= min(_LEAST_SHARED, len(columns) / 2)
-    comparable = enough & (np.minimum(own_squares, other_squares) > _ROUNDING)
-    scale = np.sqrt(np.where(comparable, own_squares * other_squares, np.inf))
-    return (products - own_sums * other_sums / shared) / scale
+    comparable = enough & (np.minimum(squares, squares.T) > _ROUNDING)
+    scale = np.sqrt(np.where(comparable, squares * squares.T, np.inf))
+    return (products - sums * sums.T / shared) / scale
 
-# %% ../../../nbs/importance/conditional/02_clusters.ipynb #867e42ea
-def similarity(
-    table: pd.DataFrame,
-    of: Sequence[int] | None = None,  # The positions of the features that get a row; all by default
-) -> Array:
+# %% ../../../nbs/importance/conditional/02_clusters.ipynb #dcf41abc
+def similarity(table: pd.DataFrame) -> Array:
     "The absolute rank correlations of the table's features, from at most 20,000 evenly spaced rows."
     columns, starts = _columns_by_feature(table)
-    wanted = np.split(np.arange(columns.shape[1]), starts[1:])
-    if of is not None:
-        wanted = [wanted[feature] for feature in of]
-    correlations = np.abs(_rank_correlations(columns, np.concatenate(wanted)))
+    correlations = np.abs(_rank_correlations(columns))
     with_each_feature = np.maximum.reduceat(correlations, starts, axis=1)
-    wanted_starts = np.cumsum([0, *map(len, wanted[:-1])])
-    return np.maximum.reduceat(with_each_feature, wanted_starts)
+    return np.maximum.reduceat(with_each_feature, starts)
 
 # %% ../../../nbs/importance/conditional/02_clusters.ipynb #89805315
 def linkage(table: pd.DataFrame) -> Array:
