@@ -25,7 +25,6 @@ import bayesselect
 
 NOTEBOOKS = Path(__file__).parent / "nbs"
 PLACEHOLDER = re.compile(r"^\{\{(entry|table) (.+)\}\}$", re.MULTILINE)
-_COMMENTED_ATTRIBUTE = re.compile(r"^ +self\.([a-z]\w*) = .*  # (.+)$", re.MULTILINE)
 _LOCAL_LINK = re.compile(r"(?<=\]\()[^):]+(?=\))")
 _LONGEST_LINE = 80
 _RESULTS = ("Report", "SubModel")  # Users never call their constructors
@@ -127,7 +126,12 @@ def _members(kind: type) -> dict[str, object]:
 
 def _attributes(kind: type) -> Iterator[tuple[str, str]]:
     "The attributes that a class sets with a comment beside them, then its documented properties."
-    yield from _COMMENTED_ATTRIBUTE.findall(inspect.getsource(kind))
+    source = _Source(kind)
+    assignments = [node for node in ast.walk(source.node) if isinstance(node, ast.Assign)]
+    for node in sorted(assignments, key=lambda node: node.lineno):
+        public = re.fullmatch(r"self\.([a-z]\w*)", ast.unparse(node.targets[0]))
+        if public and (remark := source.remark(node)):
+            yield public.group(1), remark.removeprefix("  # ")
     for name, member in _members(kind).items():
         if isinstance(member, property | cached_property) and member.__doc__:
             yield name, inspect.getdoc(member).removesuffix(".")

@@ -17,7 +17,7 @@ from .record import Record
 from ..selection.appraise.profiles import Profile
 from ..selection.predictor.hazards import Hazards
 
-# %% ../../nbs/report/05_answer.ipynb #83fbbcf1
+# %% ../../nbs/report/05_answer.ipynb #a637360b
 _MOST_NAMED = 10  # Of the variables whose direction is given in words
 _MOST_PAIRS = 3
 _VERBS = {
@@ -115,7 +115,8 @@ def _directions(record: Record) -> Iterator[str]:
         joint = [" and ".join(pair) for pair in dict.fromkeys(pairs)]
         rest = "; and others" if len(joint) > _MOST_PAIRS else ""
         listed = "; ".join(joint[:_MOST_PAIRS])
-        yield f"The effect of one variable depends on the other in {'these pairs' if len(joint) > 1 else 'this pair'}: {listed}{rest}."
+        which = "these pairs" if len(joint) > 1 else "this pair"
+        yield f"The effect of one variable depends on the other in {which}: {listed}{rest}."
     if alone := [name for name in objects["unclear"] if not any(name in pair for pair in pairs)]:
         yield f"The direction is unclear for {in_words(alone)}."
     if record.selected and _has_rivals(record):
