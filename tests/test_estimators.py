@@ -97,6 +97,7 @@ def test_a_grid_search_and_its_pickle():
 def test_whole_weights_are_repeated_rows_in_any_order(estimator):
     X, y, rng = raw_table()
     y, method = (y, "predict") if estimator is ProjectionRegressor else (y > 2, "predict_proba")
+    X["tags"] = [["a", "b"]] * len(X)
     counts = rng.poisson(1, len(X))
     rows = rng.permutation(np.arange(len(X)).repeat(counts))
     weighted = estimator().fit(X, y, counts)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['ProjectionSelector', 'ProjectionRegressor', 'ProjectionClassifier']
 
-# %% ../../nbs/report/15_estimators.ipynb #e8581336
+# %% ../../nbs/report/15_estimators.ipynb #4e7568b4
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -38,7 +38,7 @@ from ..selection.appraise.measures import as_predicted, headline
 from ..selection.fit.fit import Fit, Options, fit
 from ..selection.predictor.predictor import NewRows
 from ..selection.read.columns import IDENTIFIER, read_column
-from ..selection.read.roles import Roles, index_levels
+from ..selection.read.roles import Roles, holds_records, index_levels
 from ..selection.read.study import read
 from ..selection.terms.gaps import spaced_rows
 
@@ -85,7 +85,7 @@ def _warn_of_leak(table: pd.DataFrame, found: Fit) -> None:
     if fault := check_leak(found, np.array([headline(outcome, each)[1] for each in by_size])).fault:
         warn([fault])
 
-# %% ../../nbs/report/15_estimators.ipynb #c765c682
+# %% ../../nbs/report/15_estimators.ipynb #ceae1d91
 _MOST_CELLS = 10**7  # Of a table whose rows are repeated
 
 
@@ -98,7 +98,8 @@ def _as_cases(table: pd.DataFrame, roles: Roles) -> tuple[pd.DataFrame, Roles]:
         if weights.sum() * table.shape[1] > max(_MOST_CELLS, table.size):
             return table, roles
         table = table.drop(columns=roles.weights).iloc[np.arange(len(table)).repeat(weights.astype(int))]
-    contents = pd.util.hash_pandas_object(table, index=bool(index_levels(table)), categorize=False)
+    comparable = table.loc[:, [not holds_records(column) for _, column in table.items()]]
+    contents = pd.util.hash_pandas_object(comparable, index=bool(index_levels(table)), categorize=False)
     earlier = contents.groupby(contents.to_numpy()).cumcount().to_numpy(np.uint64)
     if earlier.any():
         needed = {*roles.keep, *(name for _, name in roles.declared())}
