@@ -8,6 +8,7 @@ import tempfile
 import time
 import tracemalloc
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -40,7 +41,7 @@ def susie(X: np.ndarray, outcomes: tuple[np.ndarray, ...]) -> dict:
 def quality(found: list[Sets], truths: tuple[np.ndarray, ...]) -> dict:
     pairs = [(each, real) for sets, real in zip(found, truths) for each in sets]
     covers = [np.isin(each, real).any() for each, real in pairs]
-    effects = sum(np.isin(real, sum(sets, [])).sum() for sets, real in zip(found, truths))
+    effects = sum(np.isin(real, list(chain(*sets))).sum() for sets, real in zip(found, truths))
     size = np.mean([len(each) for each, _ in pairs])
     return {"sets": len(pairs), "coverage": np.mean(covers), "effects": effects, "mean_size": size}
 

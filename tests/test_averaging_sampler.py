@@ -1,4 +1,4 @@
-"""The Gaussian sampler on posteriors that trap a chain, against enumeration."""
+"""The sampler under g-priors, on posteriors that trap a chain, against enumeration."""
 
 import numpy as np
 import pandas as pd
@@ -122,7 +122,16 @@ def test_genes_with_many_rival_models_get_an_honest_error():
     error = np.hypot(first.feature_posteriors_se_, second.feature_posteriors_se_)
     gap = np.abs(first.feature_posteriors_ - second.feature_posteriors_)
     assert (gap <= 4 * error + 0.005).all()
-    assert "chains_disagree" in [note.code for note in first.notes_]
+    assert first.feature_posteriors_se_.max() < 0.1
+    assert {"sampling_budget", "chains_disagree"} & {note.code for note in first.notes_}
+
+
+def test_chains_that_cannot_cross_between_modes_say_so(monkeypatch):
+    for module in "pilot", "runs":
+        monkeypatch.setattr(f"bayesselect.averaging.sampling.{module}.disputes", lambda run: set())
+    monkeypatch.setattr("bayesselect.averaging.sampling.runs._BUDGET", 1e7)
+    X, z, noise = hidden_in_a_sum(200, seed=0)
+    assert "chains_disagree" in [note.code for note in sample(X, z + noise, seed=0).notes_]
 
 
 @pytest.mark.parametrize(

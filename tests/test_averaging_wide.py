@@ -87,6 +87,7 @@ def test_every_family_is_screened(family):
     assert fitted.predict(X[:3]).shape == (3,)
 
 
+@pytest.mark.slow
 def test_screening_agrees_with_sampling_all_the_columns():
     X, estimator, y = wide()
     screened = estimator.set_params(precision=0.01).fit(X, y).summary()
@@ -120,6 +121,7 @@ def test_factors_kept_constant_and_missing_columns():
         estimator.fit(X.assign(x99=X.x99.where(level > 0)), y)
 
 
+@pytest.mark.slow
 def test_the_check_finds_what_the_first_screen_missed(monkeypatch):
     X, estimator, y = wide()
     first_columns = special.logit(0.5 * (np.arange(2100) < 100))

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['choose_method', 'average_gaussian']
 
-# %% ../../../nbs/averaging/enumeration/09_engine.ipynb #c6e4034e
+# %% ../../../nbs/averaging/enumeration/09_engine.ipynb #529d04f6
 from collections.abc import Sequence
 
 import numpy as np
@@ -18,7 +18,7 @@ from .space import ModelSpace, enumeration_cost
 from ..posterior import BEST_MODELS, Averages, Posterior, SearchOptions
 from ..priors import MAX_SIZE, CoefficientPrior, log_model_prior, log_prior_odds
 from ..sampling.linear import sample_linear
-from ...core.checks import Array, listing
+from ...core.checks import listing
 from ...core.diagnostics import Diagnostic, Severity
 
 # %% ../../../nbs/averaging/enumeration/09_engine.ipynb #5f12a147

@@ -210,7 +210,7 @@ def _screening_notes(screen: WideScreen, is_working: Array, missed: Array) -> li
         notes.append(Diagnostic("screening_incomplete", Severity.WARNING, sentence, remedy))
     return notes
 
-# %% ../../../nbs/averaging/linked/03_working_set.ipynb #c4505a91
+# %% ../../../nbs/averaging/linked/03_working_set.ipynb #1f5b0002
 _ENTRY_SHARE = 0.04
 _LEAST_ENTERING = 100
 _MOST_ENTERING = 700
@@ -228,7 +228,7 @@ def average_screened(
     for _ in range(_MOST_AVERAGES):
         outside = np.flatnonzero(~is_working & (log_odds > -np.inf))
         wanted = np.count_nonzero(special.expit(log_odds[outside]) > _ENTRY_SHARE * precision)
-        count = np.clip(wanted, _LEAST_ENTERING, _MOST_ENTERING)
+        count = int(np.clip(wanted, _LEAST_ENTERING, _MOST_ENTERING))
         is_working[outside[np.argsort(-log_odds[outside], kind="stable")[:count]]] = True
         if not is_working.any():
             raise ValueError("Every feature of X is constant, so none can explain y. Check the data.")

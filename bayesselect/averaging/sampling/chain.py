@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MAX_LOG_ODDS', 'Moves', 'Tally', 'new_tally', 'run_chains']
 
-# %% ../../../nbs/averaging/sampling/02_chain.ipynb #d9ce755c
+# %% ../../../nbs/averaging/sampling/02_chain.ipynb #320ffa60
 from typing import NamedTuple
 
 import numpy as np
@@ -14,16 +14,19 @@ from ..priors import IMPOSSIBLE
 from bayesselect.averaging.sampling.updates import (
     ChainState,
     Solved,
+    by_address,
     entry_kernel,
     follow,
     go_to,
     inline_kernel,
+    inner_kernel,
     is_dependent,
     log_evidence,
     log_prior,
     mark,
     new_current,
     new_solved,
+    pasted_kernel,
     precision_of,
     slot_of,
     solve_afresh,
@@ -58,13 +61,13 @@ class Tally(NamedTuple):
 MAX_LOG_ODDS = 700.0  # The exponential overflows soon after
 _NONE = -1
 
-# %% ../../../nbs/averaging/sampling/02_chain.ipynb #6db5377a
-@inline_kernel
+# %% ../../../nbs/averaging/sampling/02_chain.ipynb #d0689c75
+@inner_kernel
 def _log_posterior(space: Space, surrogate: Surrogate, current: ChainState, solved: Solved) -> float:
     return log_prior(space, current) + solved_evidence(space, surrogate, solved)
 
 
-@inline_kernel
+@inner_kernel
 def _flipped_evidence(
     space: Space, surrogate: Surrogate, current: ChainState, solved: Solved, term: int
 ) -> float:
@@ -85,7 +88,7 @@ def _flipped_evidence(
     return log_evidence(space, surrogate, explained, log_determinant, solved.size[0] + sign) + bonus
 
 
-@inline_kernel
+@inner_kernel
 def _flip(space: Space, surrogate: Surrogate, current: ChainState, solved: Solved, term: int) -> bool:
     "Flip a term in the state and the fit, and return whether that could be done."
     was_in = current.holds[term]
@@ -97,7 +100,7 @@ def _flip(space: Space, surrogate: Surrogate, current: ChainState, solved: Solve
     return current.holds[term] != was_in
 
 
-@inline_kernel
+@pasted_kernel
 def _try_flips(
     space: Space,
     surrogate: Surrogate,
@@ -130,7 +133,7 @@ def _try_flips(
     return proposed
 
 
-@inline_kernel
+@pasted_kernel
 def _try_leap(
     space: Space,
     surrogate: Surrogate,
@@ -156,7 +159,7 @@ def _try_leap(
         solved.is_stale[0] = True
     go_to(space, current, before, scale_before)
 
-# %% ../../../nbs/averaging/sampling/02_chain.ipynb #880ac64b
+# %% ../../../nbs/averaging/sampling/02_chain.ipynb #585caf7e
 _JUMP_SHARE = 0.03  # These steps go to the scale if there are no jumps
 _LEAP_SHARE = 0.05  # Jumps and shifts of the scale
 _PAIR_SHARE = 0.1
@@ -183,7 +186,7 @@ def _length(lists: Lists, index: int) -> int:
     return lists.starts[index + 1] - lists.starts[index]
 
 
-@inline_kernel
+@inner_kernel
 def _propose_turnover(
     space: Space, moves: Moves, current: ChainState, solved: Solved, scratch: _Scratch, choice: float
 ) -> tuple[int, float]:
@@ -204,7 +207,7 @@ def _propose_turnover(
     return term, -drop_over_add if drops else drop_over_add
 
 
-@inline_kernel
+@inner_kernel
 def _propose_swap(
     space: Space, moves: Moves, current: ChainState, solved: Solved, scratch: _Scratch, choice: float
 ) -> tuple[int, int, float]:
@@ -229,12 +232,12 @@ def _propose_swap(
     ratio *= new_width / (size - old_width + new_width) * size / old_width
     return old, new, np.log(ratio * scratch.turns[old] / scratch.turns[new])
 
-# %% ../../../nbs/averaging/sampling/02_chain.ipynb #1d59f4a1
+# %% ../../../nbs/averaging/sampling/02_chain.ipynb #152bbd81
 _SMALL_MODEL = 10
 _SHIFTS = (-3, -2, -1, -1, 1, 1, 2, 3)
 
 
-@inline_kernel
+@inner_kernel
 def _propose_leap(
     space: Space, moves: Moves, current: ChainState, kind: float, choice: float
 ) -> tuple[int, int, int]:
@@ -251,7 +254,7 @@ def _propose_leap(
     return 0, 0, scale if is_tried else _NONE
 
 
-@inline_kernel
+@inner_kernel
 def _propose_flips(
     space: Space,
     moves: Moves,
@@ -296,6 +299,12 @@ def _run(
     tally: Tally,
     saved: StateTable,
 ) -> None:
+    space = by_address(space)
+    surrogate = by_address(surrogate)
+    current = by_address(current)
+    solved = by_address(solved)
+    moves = by_address(moves)
+    scratch = by_address(scratch)
     saves = len(saved.holds) // len(starts.holds)
     steps = 0
     present = 0.0  # The log posterior

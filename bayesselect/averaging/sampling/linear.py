@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['SampledSubsets', 'sample_linear']
 
-# %% ../../../nbs/averaging/sampling/07_linear.ipynb #36ab62fd
+# %% ../../../nbs/averaging/sampling/07_linear.ipynb #55b95407
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -29,6 +29,7 @@ from bayesselect.averaging.sampling.updates import (
     ChainState,
     Solved,
     along,
+    by_address,
     entry_kernel,
     mark,
     new_current,
@@ -98,7 +99,7 @@ def _pose(data: StandardisedData, fit: _KeptFit, log_prior: Array, table: Eviden
     likelihood = build_likelihood(columns, response, Gaussian("identity"), np.zeros(rows))
     return AveragingProblem(columns, space, likelihood, surrogate)
 
-# %% ../../../nbs/averaging/sampling/07_linear.ipynb #49fc9155
+# %% ../../../nbs/averaging/sampling/07_linear.ipynb #a2540380
 @entry_kernel
 def _add_moments(
     space: Space,
@@ -110,6 +111,10 @@ def _add_moments(
     weights: Array,
     moments: Array,  # The means and the mean squares, as (2, columns)
 ) -> None:
+    space = by_address(space)
+    surrogate = by_address(surrogate)
+    current = by_address(current)
+    solved = by_address(solved)
     table = surrogate.table
     for model in range(len(weights)):
         terms = models.items[models.starts[model] : models.starts[model + 1]]

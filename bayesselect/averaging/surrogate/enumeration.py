@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['count_states', 'enumerate_states']
 
-# %% ../../../nbs/averaging/surrogate/08_enumeration.ipynb #2936a320
+# %% ../../../nbs/averaging/surrogate/08_enumeration.ipynb #2dd31dbc
 from dataclasses import replace
 
 import numpy as np
@@ -18,6 +18,7 @@ from ..sampling.pilot import SurrogateChains
 from bayesselect.averaging.sampling.updates import (
     ChainState,
     Solved,
+    by_address,
     entry_kernel,
     follow,
     go_to,
@@ -40,7 +41,7 @@ def count_states(space: Space) -> float:
     "How many states enumeration would visit."
     return len(space.precisions) * 2.0 ** min(int(space.free.sum()), 500)
 
-# %% ../../../nbs/averaging/surrogate/08_enumeration.ipynb #48b44c5d
+# %% ../../../nbs/averaging/surrogate/08_enumeration.ipynb #665bc52a
 _REFRESH = 256  # Updates between fresh solutions
 
 
@@ -54,6 +55,10 @@ def _score_models(
     scores: Array,
 ) -> None:
     "Fill in the log posterior of each model at the current scale. Bit i of a model's position is free term i."
+    space = by_address(space)
+    surrogate = by_address(surrogate)
+    current = by_address(current)
+    solved = by_address(solved)
     for step in range(len(scores)):
         if step > 0:
             bit = 0
