@@ -148,6 +148,12 @@ def test_a_heavily_weighted_event_is_no_tie(heavy):
     assert isinstance(family, Cox) and not family.ties
 
 
+def test_the_guide_from_bas_maps_our_prior_to_the_exact_one():
+    guide = (Path(__file__).parent.parent / "nbs" / "migration.qmd").read_text(encoding="utf-8")
+    (row,) = (line for line in guide.splitlines() if 'prior="zellner-siow"' in line)
+    assert "JZS" in row and "ZS-null" not in row
+
+
 @pytest.mark.slow
 def test_every_method_runs_without_compiling():
     script = Path(__file__).with_name("every_method.py")
