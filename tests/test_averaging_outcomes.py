@@ -182,7 +182,9 @@ def test_permutation_importance_of_a_classifier(family):
     assert [table.iloc[0].name for table in tables] == ["x0"] * 3
     assert_allclose(tables[0].importance.iloc[0], tables[1].importance.iloc[0])
     density = bma.as_reference(4000).log_density_at(X.assign(y=y), "y")
-    assert_allclose(-np.log(np.exp(density).mean(axis=0)).mean(), log_loss(np.asarray(y), bma.predict_proba(X)))
+    assert_allclose(
+        -np.log(np.exp(density).mean(axis=0)).mean(), log_loss(np.asarray(y), bma.predict_proba(X))
+    )
 
 
 def test_the_diagram_names_the_classes():
