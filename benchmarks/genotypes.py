@@ -1,6 +1,7 @@
 """Credible sets on linked genotypes, beside susieR. Name the parts to run, or none for all.
 
 Times are of the processor, with one worker. susieR has no binary likelihood, and takes 0 and 1 as numbers.
+The timed parts, "wide" and "widest", use the default precision. The 100 outcomes of "sets" use 0.02.
 """
 
 import sys
@@ -24,10 +25,12 @@ ROWS = 1000
 type Sets = list[list[int]]
 
 
-def ours(X: np.ndarray, y: np.ndarray, binary: bool) -> tuple[float, Sets]:
+def ours(X: np.ndarray, y: np.ndarray, binary: bool, precision: float) -> tuple[float, Sets]:
     estimator = BayesianModelAveragingClassifier if binary else BayesianModelAveraging
     start = time.process_time()
-    sets = estimator(random_state=0, n_jobs=1, progressbar=False).fit(X, y).credible_sets()
+    sets = (
+        estimator(random_state=0, n_jobs=1, progressbar=False, precision=precision).fit(X, y).credible_sets()
+    )
     return time.process_time() - start, [[int(str(name)[1:]) for name in each] for each in sets]
 
 
@@ -46,15 +49,15 @@ def quality(found: list[Sets], truths: tuple[np.ndarray, ...]) -> dict:
     return {"sets": len(pairs), "coverage": np.mean(covers), "effects": effects, "mean_size": size}
 
 
-def compare(columns: int, count: int, binary: bool) -> None:
+def compare(columns: int, count: int, precision: float, binary: bool) -> None:
     rng = np.random.default_rng(0)
     X = linked_genotypes(ROWS, columns, rng)
     outcomes, truths = zip(*(with_effects(X, binary, rng) for _ in range(count)))
     tracemalloc.start()
-    ours(X, outcomes[0], binary)  # This also loads the kernels
+    ours(X, outcomes[0], binary, precision)  # This also loads the kernels
     megabytes = tracemalloc.get_traced_memory()[1] // 2**20
     tracemalloc.stop()
-    seconds, found = zip(*(ours(X, y, binary) for y in outcomes))
+    seconds, found = zip(*(ours(X, y, binary, precision) for y in outcomes))
     peer = susie(X, outcomes)
     label = f"{ROWS:,} x {columns:,}, {'binary' if binary else 'gaussian'}, {count} outcomes"
     ratio = np.mean(peer["seconds"]) / np.mean(seconds)
@@ -69,11 +72,11 @@ def compare(columns: int, count: int, binary: bool) -> None:
 
 
 if __name__ == "__main__":
-    sizes = {"sets": (2_500, 100), "wide": (10_000, 8), "widest": (100_000, 1)}
+    sizes = {"sets": (2_500, 100, 0.02), "wide": (10_000, 8, 0.005), "widest": (100_000, 1, 0.005)}
     main(
         {
-            f"{size}_{outcome}": partial(compare, columns, count, outcome == "binary")
-            for size, (columns, count) in sizes.items()
+            f"{size}_{outcome}": partial(compare, *settings, outcome == "binary")
+            for size, settings in sizes.items()
             for outcome in ("gaussian", "binary")
         }
     )
