@@ -179,7 +179,7 @@ def test_a_model_worse_than_a_constant_is_unreliable():
     with pytest.warns(DiagnosticWarning):
         report = select(data.assign(y=rng.normal(size=40)), "y", size=10)
     assert report.performance().selected["r2"] < 0
-    assert not report.reliable and "worse than a constant" in opening(report)
+    assert not report.reliable and "no better than a constant" in opening(report)
 
 
 def test_no_label_or_value_of_a_row_is_shared(tmp_path):

@@ -120,15 +120,15 @@ def _draw_nothing(ax: "Axes") -> None:
     ax.set_axis_off()
     ax.text(0.5, 0.5, "There is no effect to draw.", ha="center", va="center")
 
-# %% ../../nbs/report/08_effect_plots.ipynb #1376ed8c
+# %% ../../nbs/report/08_effect_plots.ipynb #efafdd5a
 def effect_panels(record: Record) -> list[Panel]:
     "A panel for each of the first 18 selected variables, and for each of their strongest interactions."
     profiles = [
         replace(profile, levels=("",) * len(profile.levels))
-        if profile.variable in record.unnamed
+        if profile.variable in record.predictor.unnamed
         else profile
         for profile in record.appraisal.profiles
-        if profile.by not in record.unnamed
+        if profile.by not in record.predictor.unnamed
     ]
     single = [profile for profile in profiles if profile.by is None][:_MOST_VARIABLES]
     if not single:

@@ -104,7 +104,7 @@ def adjustments(found: Fit) -> dict[Hashable, tuple[Hashable, ...]]:
         for name, own in found.model.adjustments.items()
     }
 
-# %% ../../nbs/report/04_methods.ipynb #71ebf510
+# %% ../../nbs/report/04_methods.ipynb #bd6ffa60
 _APPROXIMATIONS = (
     "The posterior was approximated by a normal distribution, the terms' prior scales were learned by expectation "
     "propagation (Minka 2001), and the probabilities of rival variables, where there were any, were sampled by four "
@@ -129,7 +129,7 @@ def _on_selection(found: Fit, options: Options) -> Iterator[str]:
     least = f", among those of at least {options.least_size}" if options.least_size else ""
     yield (
         "The size was the one with the least sum of the Kullback-Leibler divergence from the reference and a price "
-        f"of {found.price:.3g} for each variable{least}."
+        f"of {found.price:.3g} for each variable{least}, or a larger one if that left over 2% of the gain."
     )
 
 # %% ../../nbs/report/04_methods.ipynb #199cac32

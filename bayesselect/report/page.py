@@ -78,7 +78,7 @@ def _unit(profile: Profile) -> float:
         return 1.0
     return 10.0 ** np.floor(np.log10(span / 2))
 
-# %% ../../nbs/report/10_page.ipynb #c165d950
+# %% ../../nbs/report/10_page.ipynb #60907811
 def _effects_text(record: Record) -> pd.DataFrame:
     effects = record.appraisal.effects
     scale = effects.scales[0].partition(",")[0]
@@ -97,7 +97,7 @@ def _effects_text(record: Record) -> pd.DataFrame:
     stepped = replace(
         effects, means=effects.means * steps, deviations=effects.deviations * steps, quantiles=quantiles
     )
-    unnamed = record.unnamed
+    unnamed = record.predictor.unnamed
     rows = {}
     counts: Counter[Hashable] = Counter()
     for (label, estimate, lower, upper, words), name, step in zip(
@@ -138,9 +138,9 @@ def _effects_parts(record: Record) -> list[str | pd.DataFrame]:
             parts.append(f"Levels are set against {'; '.join(baselines)}.")
         if hidden := len(record.appraisal.effects.labels) - len(shown):
             parts.append(f"The other {hidden:,} effects are in effects().")
-    if unnamed := [name for name in record.selected if name in record.unnamed]:
+    if unnamed := [name for name in record.selected if name in record.predictor.unnamed]:
         parts.append(
-            f"The levels of {in_words(unnamed)} have few rows each and may be people, so they are not named."
+            f"The values of {in_words(unnamed)} act as labels of a few rows each, so they are not named."
         )
     return parts
 
@@ -185,7 +185,7 @@ def checks_table(record: Record) -> pd.DataFrame:
     ]
     return pd.DataFrame(rows, columns=["assumption", "test", "verdict", "found"])
 
-# %% ../../nbs/report/10_page.ipynb #afc53ff1
+# %% ../../nbs/report/10_page.ipynb #092f56b7
 _MOST_UNFOLDED = 25  # Rows
 _MOST_LISTED = 6000
 _MEANINGS = {
@@ -241,7 +241,7 @@ def _cell(value: object) -> str:
 
 
 def _scorecard_parts(record: Record) -> list[Part]:
-    if record.unnamed or record.is_migrated:
+    if record.predictor.unnamed or record.is_migrated:
         return ["The scorecard may name labels or values of single people, so it is only in scorecard()."]
     card = scorecard(record.predictor)
     if len(card) > _MOST_LISTED:

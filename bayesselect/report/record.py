@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Record']
 
-# %% ../../nbs/report/01_record.ipynb #858aca8a
+# %% ../../nbs/report/01_record.ipynb #7bfb4669
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 
@@ -14,12 +14,8 @@ import pandas as pd
 from ..core.diagnostics import Diagnostic
 from ..selection.appraise.appraisal import Appraisal
 from ..selection.predictor.predictor import Predictor
-from ..selection.read.variables import Factor
 
-# %% ../../nbs/report/01_record.ipynb #bf0d91cc
-_LEAST_NAMED = 30  # Rows to a level
-
-
+# %% ../../nbs/report/01_record.ipynb #dd76fe87
 @dataclass(frozen=True, eq=False)
 class Record:
     "The result of `select`."
@@ -48,17 +44,6 @@ class Record:
     def is_migrated(self) -> bool:
         "Whether it began as a file of format 1, whose figures came from no refits."
         return self.predictor.averages_draws
-
-    @property
-    def unnamed(self) -> set[Hashable]:
-        "The variables whose levels may be people."
-        return {
-            grid.variable.name
-            for grid in self.predictor.equation.layout.grids
-            if grid.variable.name in self.predictor.group_like
-            and self.rows
-            < _LEAST_NAMED * len(grid.variable.levels if isinstance(grid.variable, Factor) else grid.knots)
-        }
 
     def faults(self, verdict: str) -> list[Diagnostic]:
         "What the checks with this verdict found."

@@ -164,7 +164,7 @@ _PLAIN = _Codec(lambda value, _: _write_plain(value), lambda stored, _: _read_pl
 _ARRAY = _Codec(_write_array, _read_array)
 _TABLE = _Codec(_write_table, _read_table)
 
-# %% ../../nbs/report/12_storage.ipynb #27845d43
+# %% ../../nbs/report/12_storage.ipynb #7e459abb
 _VARIABLE = _either(
     lambda variable: isinstance(variable, Factor),
     "levels",
@@ -211,7 +211,7 @@ _FAMILY = _either(
 )
 _MODEL = _object(
     Predictor,
-    "classes is_numeric bounds group_like centre follow_up ceiling averages_draws",
+    "classes is_numeric bounds group_like unnamed centre follow_up ceiling averages_draws",
     {"with_groups": "known"},
     roles=_object(
         Roles, "target keep event cause entry exposure trials weights order weight_type groups family"

@@ -45,7 +45,7 @@ def _check(
         assumption, test, Diagnostic(code, Severity.UNRELIABLE, sentence, remedy) if has_failed else None
     )
 
-# %% ../../../nbs/selection/appraise/08_checks.ipynb #33413a9e
+# %% ../../../nbs/selection/appraise/08_checks.ipynb #5f40f44f
 _LEAST_EVENTS = 10
 
 
@@ -102,7 +102,7 @@ def check_gain(found: Fit, measure: str, score: float, constant: float) -> Check
         found.size > len(found.study.kept) and found.model.cut is None
     )  # Hazards that cross have no one order
     name = {"r2": "an R²", "auc": "an AUC"}.get(measure, "a concordance")
-    sentence = f"On held-out rows the model is worse than a constant: it has {name} of {score:z.2f}."
+    sentence = f"On held-out rows the model is no better than a constant: it has {name} of {score:z.2f}."
     return _check(
         "a gain over a constant",
         "The held-out score beats a constant's",

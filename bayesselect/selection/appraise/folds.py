@@ -5,8 +5,8 @@
 # %% auto #0
 __all__ = ['FoldRows', 'independent_units', 'make_splits', 'Fold', 'run_fold']
 
-# %% ../../../nbs/selection/appraise/03_folds.ipynb #c6423e9c
-from collections.abc import Hashable
+# %% ../../../nbs/selection/appraise/03_folds.ipynb #bd732e6f
+from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from typing import NamedTuple, cast
 
@@ -15,10 +15,11 @@ import pandas as pd
 
 from ...core.checks import Array
 from .measures import HeldOut, as_predicted, counts_people
-from ..fit.fit import fit
+from ..fit.fit import Fit, fit
 from ..fit.predictors import Options
 from ..predictor.predictor import values_in
 from ..read.study import Study, read
+from ..read.variables import Values
 
 # %% ../../../nbs/selection/appraise/03_folds.ipynb #8728973c
 _FOLDS = {0: 10, 10**4: 5, 10**6: 3}  # From so many cells on
@@ -106,7 +107,7 @@ def _losses(held: HeldOut, seed: int) -> dict[Hashable, Array]:
         )
     return dict(zip(changes, losses))
 
-# %% ../../../nbs/selection/appraise/03_folds.ipynb #a4b1bddb
+# %% ../../../nbs/selection/appraise/03_folds.ipynb #c3f33d4c
 class Fold(NamedTuple):
     "What one refit gave."
 
@@ -116,6 +117,25 @@ class Fold(NamedTuple):
     reference: HeldOut  # By all the variables
     by_size: Array  # The predictions of its submodel of each size, from that of the kept variables
     losses: dict[Hashable, Array]
+
+
+def _eta_by_size(found: Fit, values: Mapping[Hashable, Values], rows: int, sizes: int) -> Array:
+    "The (predictors, sizes, rows) linear predictors. Each size fills a gap from its own variables alone."
+    layout, draws = found.path.equation.layout, found.path.equation.draws
+    coefs = draws.coefs[:, np.minimum(np.arange(sizes), len(draws) - 1)]
+    eta = coefs @ layout.design(layout.locate(values), rows)
+    has_gap = np.zeros(rows, bool)
+    for size in range(sizes):
+        names = set(found.ranked[: len(found.study.kept) + size])
+        for name in names & set(layout.fillers):
+            has_gap |= np.isnan(values[name].numbers)
+        if has_gap.any():
+            is_in = [names.issuperset(block.variables) for block in layout.blocks]
+            own = layout.restrict([block for block, wanted in zip(layout.blocks, is_in) if wanted])
+            design = own.design(own.locate(values_in(values, has_gap)), has_gap.sum())
+            columns = np.append(True, np.repeat(is_in, [len(block) for block in layout.blocks])).astype(bool)
+            eta[:, size, has_gap] = coefs[:, size, columns] @ design
+    return eta
 
 
 def run_fold(table: pd.DataFrame, study: Study, options: Options, sizes: int, split: FoldRows) -> Fold | None:
@@ -138,9 +158,7 @@ def run_fold(table: pd.DataFrame, study: Study, options: Options, sizes: int, sp
     units = independent_units(study)[test]
     chosen, reference = (replace(each, known=None) for each in (found.predictor, found.path))
     new = reference.read(rows)
-    path = reference.equation
-    design = path.layout.design(path.layout.locate(new.values), len(test))
-    eta = path.draws.coefs[:, np.minimum(np.arange(sizes), len(path.draws) - 1)] @ design
+    eta = _eta_by_size(found, new.values, len(test), sizes)
     eta[0] = np.minimum(eta[0], reference.ceiling) + new.log_exposure
     by_size = as_predicted(reference, reference.mean_at(eta), new, outcome)
     of_all = HeldOut(reference, new, outcome, units)

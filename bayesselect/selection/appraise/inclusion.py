@@ -207,7 +207,7 @@ def weigh_variables(average: Average, seed: int) -> Inclusion:
         float(np.ptp(tally.inside / (tally.inside + tally.outside), axis=0).max()),
     )
 
-# %% ../../../nbs/selection/appraise/04_inclusion.ipynb #4f6a6c84
+# %% ../../../nbs/selection/appraise/04_inclusion.ipynb #d3ca03e9
 @dataclass(frozen=True)
 class StandIns:
     "Variables that carry much the same information."
@@ -225,7 +225,7 @@ _MOST_ROWS = 2000
 def find_stand_ins(
     catalogue: Catalogue, inclusion: Inclusion, selected: Sequence[Hashable]
 ) -> list[StandIns]:
-    "The groups of two or more variables. A factor's correlation is the root of the share of its variance that the leader explains."
+    "The groups of two or more variables. A factor's correlation is the root of the leader's share in its variance."
     lines = [
         block for block in catalogue.layout.blocks if block.kind == "line" and len(block) <= 2 * FEW_LEVELS
     ]

@@ -52,7 +52,7 @@ class Profile:
     trend: Trend
     aspect: str = ""  # "gaps" for gaps and special values, or a date's "season", "weekday" or "hour"
 
-# %% ../../../nbs/selection/appraise/07_profiles.ipynb #a073f347
+# %% ../../../nbs/selection/appraise/07_profiles.ipynb #7dfcb46d
 _PLACES = 25
 _TAIL = 0.02  # Of the rows at each end, which are not drawn
 _MOST_ROWS = 100
@@ -71,7 +71,7 @@ class _Sweep(NamedTuple):
     baseline: int
 
 
-def _round(values: Array, span: float) -> Array:
+def _round(values: Array | float, span: float) -> Array:
     "To a step that no single row can be told by."
     step = 10 ** np.floor(np.log10(span / 20))
     return np.round(values / step) * step

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['serial_effect', 'group_codes_of', 'matched_sign', 'declared_effects', 'likeness', 'Suspects', 'suspected_effects']
 
-# %% ../../../nbs/selection/fit/03_dependence.ipynb #30125de8
+# %% ../../../nbs/selection/fit/03_dependence.ipynb #b879183b
 from collections.abc import Hashable
 from dataclasses import replace
 from itertools import product
@@ -18,7 +18,7 @@ from scipy import stats
 from ...core.checks import Array
 from .shared import SharedEffect
 from ..read.study import Study
-from ..read.variables import Factor, Number, Values
+from ..read.variables import GAP, Factor, Number, Values
 from ..terms.catalogue import Catalogue
 from ..terms.gaps import ENOUGH_ROWS
 
@@ -84,7 +84,7 @@ def likeness(effect: SharedEffect, scores: Array) -> float:
             variance += (squares[1:] * squares[:-1]) @ effect.follows[1:]
     return products / np.sqrt(max(variance, 1e-300))
 
-# %% ../../../nbs/selection/fit/03_dependence.ipynb #fec34330
+# %% ../../../nbs/selection/fit/03_dependence.ipynb #1ef70726
 _LEAST_GROUPS = 8
 _MOST_SUSPECTS = 200
 
@@ -101,10 +101,18 @@ def _has_a_constant(codes: Array, numbers: Array, own: int) -> bool:
     return bool(((steps > 0).any(axis=1) & (steps < 0).any(axis=1)).any())
 
 
+def _distinct_share(study: Study, numbers: Array) -> float:
+    "The share of the rows that are no copies. With frequency weights a copy is one more case, and marks no group."
+    if study.roles.weight_type != "frequency":
+        return 1.0
+    rows = np.vstack([*numbers, study.outcome.y[:ENOUGH_ROWS]]).T
+    return 1 - pd.DataFrame(rows).duplicated().mean()
+
+
 def _is_whole(values: Values) -> bool:
     return not (values.numbers % 1 > 0).any()
 
-# %% ../../../nbs/selection/fit/03_dependence.ipynb #e8230bfd
+# %% ../../../nbs/selection/fit/03_dependence.ipynb #9e282c9b
 class Suspects(NamedTuple):
     "Effects that nobody declared."
 
@@ -129,6 +137,7 @@ def suspected_effects(study: Study, catalogue: Catalogue) -> Suspects:
 
     names = [name for name, variable in study.variables.items() if isinstance(variable, Number)]
     numbers = np.array([study.values[name].numbers[:ENOUGH_ROWS] for name in names])
+    distinct = _distinct_share(study, numbers)
     covered = [effect.codes for effect in declared]
     factors_first = sorted(
         study.variables, key=lambda name: (name in names) + (not _is_whole(study.values[name]))
@@ -138,8 +147,15 @@ def suspected_effects(study: Study, catalogue: Catalogue) -> Suspects:
         if isinstance(variable, Number) and variable.is_date and study.time is None:
             found.to_test.append(serial_effect(name, values.numbers, None, False))
             continue
+        if isinstance(variable, Number):  # A special value is a level like any other
+            values = values._replace(
+                numbers=np.where(
+                    values.codes > GAP, np.nanmax(values.numbers, initial=0) + values.codes, values.numbers
+                )
+            )
         effect = SharedEffect("levels", name, group_codes_of(values), False)
-        if not _LEAST_GROUPS <= effect.size <= len(study) / 1.5 or any(
+        rows = len(study) * (distinct if isinstance(variable, Number) else 1)
+        if not _LEAST_GROUPS <= effect.size <= rows / 1.5 or any(
             _is_nested(effect.codes, codes) for codes in covered
         ):
             continue

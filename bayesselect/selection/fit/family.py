@@ -114,7 +114,7 @@ def left_out(average: Average) -> Array:
         own -= leverage / (1 - leverage) * working.score / working.weight
     return eta
 
-# %% ../../../nbs/selection/fit/09_family.ipynb #5777ed9c
+# %% ../../../nbs/selection/fit/09_family.ipynb #255ac3d0
 class _Trial(NamedTuple):
     "How a family predicts each row without it."
 
@@ -166,7 +166,7 @@ def _is_worth_trying(family: Family, best: _Trial, leader: _Trial, y: Array) -> 
 
 
 _CLEAR = 2.0  # Standard errors
-_PLAIN_GAP = 1 / 3  # Of the squared error. A larger gap counts, though a few rows make it
+_PLAIN_GAP = 1 / 3  # Of the squared error. A larger gap counts if it is more than one row could make
 _LEAST_ELPD = 3.0
 _ANOTHER_LINK = 0.05  # In elpd for each row
 _UNORDERED = 1 / 3  # The share of what unordered classes explain that an order must miss
@@ -184,11 +184,8 @@ def _takes_over(challenger: _Trial, holder: _Trial, y: Array, same_link: bool) -
         counts = np.unique(y, return_counts=True)[1]
         explained = challenger.elpd.sum() - counts @ np.log(counts / len(y))
         return gain > max(_LEAST_ELPD, _CLEAR * gain_error, _UNORDERED * explained)
-    clear = np.clip(
-        (_CLEAR + same_link) * loss_error,
-        negligible,
-        _PLAIN_GAP * min((each.errors**2).sum() for each in (challenger, holder)) + negligible,
-    )
+    plain = max(_PLAIN_GAP * min((each.errors**2).sum() for each in (challenger, holder)), loss_error)
+    clear = np.clip((_CLEAR + same_link) * loss_error, negligible, plain + negligible)
     if not same_link and -loss > clear:
         return True
     bias, bias_error = _total(challenger.errors)

@@ -41,7 +41,7 @@ class EachClass(Categorical):
             -(seen * log_p).sum(axis=0), list(p - seen), {(k, k): own for k, own in enumerate(weights)}
         )
 
-# %% ../../../nbs/selection/fit/01_likelihood.ipynb #6a3f6c5b
+# %% ../../../nbs/selection/fit/01_likelihood.ipynb #1a14fe66
 def is_logistic(family: Family) -> bool:
     "Whether the linear predictors are log odds of unordered classes."
     return family.link_name in ("logit", "softmax") and family.support.discrete and not family.ordered
@@ -132,9 +132,7 @@ class RowLikelihood:
             gradient += (aux - self.guess.aux) / self.guess.aux_sd**2
             step = np.nan_to_num(-np.linalg.solve(self._aux_information(local), gradient))
             reach = _AUX_REACH * self.guess.aux_sd  # Tied outcomes would take a spread to zero
-            aux = np.clip(
-                aux + step / max(np.abs(step).max(), 1), self.guess.aux - reach, self.guess.aux + reach
-            )
+            aux = np.clip(aux + step.clip(-1, 1), self.guess.aux - reach, self.guess.aux + reach)
             if abs(step @ gradient) < 1:
                 break
         return aux

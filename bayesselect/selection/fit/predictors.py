@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Options', 'make_equation', 'submodel_equation', 'make_predictor']
 
-# %% ../../../nbs/selection/fit/17_predictors.ipynb #dd0de548
+# %% ../../../nbs/selection/fit/17_predictors.ipynb #d836fad7
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -36,10 +36,11 @@ from .submodel import across_groups, project_average
 from ..predictor.hazards import Hazards
 from ..predictor.predictor import NewRows, Predictor, values_in
 from ..read.study import Study
-from ..read.variables import Factor, Variable
+from ..read.variables import Factor, Values, Variable
 from ..terms.catalogue import Catalogue
 from ..terms.equation import Block, Equation, Layout, block_slices
 from ..terms.gaps import spaced_rows
+from ..terms.grids import Grid
 
 # %% ../../../nbs/selection/fit/17_predictors.ipynb #2596925f
 @dataclass(frozen=True)
@@ -182,7 +183,15 @@ def submodel_equation(
             variances[block.grids[0]] = variances[block.grids[0]] + level_variances.pop(block.variables[0], 0)
     return replace(equation, variances=tuple(variances))
 
-# %% ../../../nbs/selection/fit/17_predictors.ipynb #5747de5b
+# %% ../../../nbs/selection/fit/17_predictors.ipynb #59cf2d83
+_LEAST_NAMED = 30  # Rows to a level
+
+
+def _rows_per_level(grid: Grid, values: Values) -> float:
+    levels = grid.variable.levels if isinstance(grid.variable, Factor) else grid.knots
+    return np.count_nonzero(~np.isnan(values.numbers)) / max(len(levels), 1)
+
+
 def _group_like(study: Study, layout: Layout) -> Iterator[Hashable]:
     looked_up = {block.variables[0] for block in layout.blocks if block.kind == "shared"}
     for name, variable in study.variables.items():
@@ -205,7 +214,12 @@ def make_predictor(study: Study, model: StudyModel, equation: Equation, known: E
         study.roles, keep=study.kept, features=None, order=None if study.time is None else study.time.name
     )
     predictor = Predictor(roles, family, equation, known, None if classes is None else tuple(classes))
-    predictor = replace(predictor, group_like=tuple(_group_like(study, equation.layout)))
+    group_like = tuple(_group_like(study, equation.layout))
+    grids = {grid.variable.name: grid for grid in equation.layout.grids}
+    unnamed = tuple(
+        name for name in group_like if _rows_per_level(grids[name], model.values[name]) < _LEAST_NAMED
+    )
+    predictor = replace(predictor, group_like=group_like, unnamed=unnamed)
     if isinstance(family, Hazards):
         some = spaced_rows(len(study))
         new = NewRows(values_in(model.values, some), np.zeros(len(y[some]), bool), np.zeros(1), np.ones(1))

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['advance', 'settle']
 
-# %% ../../../nbs/selection/fit/08_reference.ipynb #ebf7c51b
+# %% ../../../nbs/selection/fit/08_reference.ipynb #031dc691
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple, cast
@@ -39,10 +39,10 @@ from bayesselect.selection.fit.quadratic import (
     take_step,
 )
 from .shared import Absorbed, learn_shared
-from ..terms.catalogue import MOST_COLUMNS, column_mask
+from ..terms.catalogue import KINDS, MOST_COLUMNS, column_mask
 from ..terms.equation import block_slices
 
-# %% ../../../nbs/selection/fit/08_reference.ipynb #25980119
+# %% ../../../nbs/selection/fit/08_reference.ipynb #a75a6cfa
 _LEAST_GAIN = 0.02  # In elpd, for each root of a column
 _CLOSING = 3.0  # Each round asks so much more of a new term
 _LOYALTY = 10.0  # A term in the working set stays for so much less, or its rivals would come and go with it
@@ -106,11 +106,19 @@ def _screened(average: Average, pairs: bool) -> list[_Outside]:
     workings = average.in_units
     singles = np.arange(len(average.catalogue.layout.blocks))
     found = screen.pairs(workings, average.log_odds) if pairs else [(singles[:0], NO_TERMS)] * len(workings)
+    sloped = [
+        average.catalogue.names[effect.line.variables[0]]
+        for effect in average.shared.effects
+        if effect.line is not None
+    ]
     outside = []
     for part, working, (codes, cavities) in zip(average.parts, workings, found):
-        _, first, second = average.catalogue.describe(codes)
-        log_ready = special.log_expit(average.log_odds[[first, second]]).sum(axis=0)
-        matters = np.flatnonzero(log_ready + cavities.log_bf.max(axis=1, initial=0) > np.log(_LEAST_GAIN))
+        kinds, *ends = average.catalogue.describe(codes)
+        log_ready = special.log_expit(average.log_odds[ends]).sum(axis=0)
+        is_barred = np.isin(ends, sloped).any(axis=0) & (kinds != KINDS.index("product"))
+        matters = np.flatnonzero(
+            (log_ready + cavities.log_bf.max(axis=1, initial=0) > np.log(_LEAST_GAIN)) & ~is_barred
+        )
         codes = np.append(singles, codes[matters])
         is_new = ~np.isin(codes, part.codes)
         outside.append(

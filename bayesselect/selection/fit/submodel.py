@@ -30,7 +30,7 @@ from .shared import Absorbed, SharedEffects
 from ..terms.catalogue import Catalogue, column_mask
 from ..terms.equation import Block
 
-# %% ../../../nbs/selection/fit/15_submodel.ipynb #7ef77765
+# %% ../../../nbs/selection/fit/15_submodel.ipynb #27f6b86d
 class Projected(NamedTuple):
     "Linear predictors on some terms, with their posterior."
 
@@ -47,6 +47,12 @@ def prior_deviations(average: Average, k: int, kept: Collection[Hashable]) -> Ar
     blocks = average.blocks(k)
     given_variables = average.given_variables(k)
     variances = np.maximum(matching_variances(part.cavities, given_variables, part.scales), part.variances)
+    between = {
+        block.variables: variance for block, variance in zip(blocks, variances) if block.kind == "between"
+    }
+    variances = np.maximum(
+        variances, [between.get(block.variables, 0) * (block.kind == "line") for block in blocks]
+    )
     variances[
         [
             len(block.variables) == 1 and block.variables[0] in kept and block.kind != "between"
@@ -86,7 +92,7 @@ def _spread(
         [quadratic.base_slopes @ coefs + _root(inflation * quadratic.base_covariance) @ normals[:size], coefs]
     )
 
-# %% ../../../nbs/selection/fit/15_submodel.ipynb #7ce6afc9
+# %% ../../../nbs/selection/fit/15_submodel.ipynb #d275f8e6
 _MOST_STEPS = 8
 
 
@@ -120,7 +126,7 @@ def _kept(
     )
 
 
-class _Step(NamedTuple):
+class _LatestStep(NamedTuple):
     "One predictor's latest step, as a change from what it kept."
 
     working: Working
@@ -129,7 +135,9 @@ class _Step(NamedTuple):
     absorbed: Absorbed | None
 
 
-def _step(catalogue: Catalogue, shared: SharedEffects, own: _Kept, working: Working, eta: Array) -> _Step:
+def _step(
+    catalogue: Catalogue, shared: SharedEffects, own: _Kept, working: Working, eta: Array
+) -> _LatestStep:
     absorbed = shared.absorber(working.weight)(own.shared, 1.0) if shared.effects else None
     quadratic = make_quadratic(
         [catalogue.columns(block) for block in own.blocks], working, eta - own.eta, absorbed
@@ -137,12 +145,12 @@ def _step(catalogue: Catalogue, shared: SharedEffects, own: _Kept, working: Work
     solution = make_solution(
         quadratic, solve_quadratic(quadratic, own.deviations), working, eta - own.eta, absorbed
     )
-    return _Step(working, quadratic, solution._replace(eta=solution.eta + own.eta), absorbed)
+    return _LatestStep(working, quadratic, solution._replace(eta=solution.eta + own.eta), absorbed)
 
 
 def _nearest(
     average: Average, shared: SharedEffects, parts: Sequence[_Kept]
-) -> tuple[list[_Step], Array, Array]:
+) -> tuple[list[_LatestStep], Array, Array]:
     "The last steps, and the linear predictors and auxiliary parameters where they end."
     likelihood = average.likelihood
     eta, aux = np.array([solution.eta for solution in average.solutions]), average.aux

@@ -51,7 +51,7 @@ class NewRows(NamedTuple):
     log_exposure: Array
     trials: Array
 
-# %% ../../../nbs/selection/predictor/02_predictor.ipynb #99d35e22
+# %% ../../../nbs/selection/predictor/02_predictor.ipynb #c8283962
 _LEAST_DRAWS = 400  # In format 1
 _BLOCK_CELLS = 2**15  # So that the work stays in the processor's cache
 
@@ -67,9 +67,8 @@ class Predictor:
     classes: tuple[Hashable, ...] | None = None  # If the family has any
     is_numeric: bool = False  # Whether the classes are numbers, of which the mean is wanted
     bounds: tuple[float, float] = (-np.inf, np.inf)  # Of the outcome
-    group_like: tuple[
-        Hashable, ...
-    ] = ()  # Variables that may name groups. A row without one is in a new group
+    group_like: tuple[Hashable, ...] = ()  # Variables that may name groups. They may be left out of new rows
+    unnamed: tuple[Hashable, ...] = ()  # Those with so few rows to a level that the levels may be people
     centre: float = 0.0  # For survival: the mean log hazard of the fitted rows
     follow_up: float = np.inf  # For survival: the latest time that a risk is known for
     ceiling: float = np.inf  # The most that the first linear predictor can be, before any exposure
@@ -271,7 +270,7 @@ class Predictor:
 
     def _with_repeated_draws(self, new: NewRows) -> "Predictor":
         "Format 1 repeated its draws if any row left something unknown."
-        if not any(each.equation.variance(each.positions, each.count).any() for each in self.place(new)):
+        if not any(each.equation.variance(each.positions, each.size).any() for each in self.place(new)):
             return self
         draws = self.equation.draws
         repeated = draws.take(np.tile(np.arange(len(draws)), -(-_LEAST_DRAWS // len(draws))))
