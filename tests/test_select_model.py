@@ -100,7 +100,7 @@ def test_two_identical_columns_among_two_thousand():
 
 @SEEDS
 def test_genes_in_four_classes(seed):
-    data, rng = noise_table(seed, 263, 2000)
+    data, _ = noise_table(seed, 263, 2000)
     y = np.arange(263) % 4
     for code in range(4):
         data.iloc[y == code, 15 * code : 15 * code + 15] += 2
@@ -240,7 +240,9 @@ def binary_probabilities(seed, rows, strength):
     data, rng = correlated(seed, rows)
     y = (strength * (data.x0 - 0.7 * data.x2) + rng.logistic(size=rows) > 0).to_numpy()
     found = fitted(data, y, linear=True)
-    exact = brute_force(found, data.to_numpy(), lambda eta, _: special.log_expit(eta * (2 * y - 1)).sum(axis=1), np.pi / 3**0.5
+    signs = 2 * y - 1
+    exact = brute_force(
+        found, data.to_numpy(), lambda eta, _: special.log_expit(eta * signs).sum(axis=1), np.pi / 3**0.5
     )
     return probabilities(found).to_numpy(), exact
 
@@ -263,7 +265,9 @@ def test_count_probabilities_are_those_of_brute_force(seed):
     data, rng = correlated(seed, 80)
     y = rng.poisson(np.exp(0.3 + 0.3 * data.x0 - 0.2 * data.x2))
     found = fitted(data, y, linear=True, family="poisson")
-    exact = brute_force(found, data.to_numpy(), lambda eta, _: (y * eta - np.exp(eta.clip(max=50))).sum(axis=1), 1.0)
+    exact = brute_force(
+        found, data.to_numpy(), lambda eta, _: (y * eta - np.exp(eta.clip(max=50))).sum(axis=1), 1.0
+    )
     assert_allclose(probabilities(found), exact, atol=0.03)
 
 

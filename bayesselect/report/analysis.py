@@ -45,7 +45,7 @@ def report_of(
     )
     return Report(record, found, options.seed)
 
-# %% ../../nbs/report/14_analysis.ipynb #6d33f5c0
+# %% ../../nbs/report/14_analysis.ipynb #e5533ecf
 def select(
     data: Table,  # From pandas, polars or Arrow
     target: Hashable,  # The name of the column to predict
@@ -70,7 +70,7 @@ def select(
     entry: Hashable = None,  # For survival times: the column of times at which rows come under observation
     cause: Hashable = None,  # The value of `event` that is the outcome, where other events compete with it
     random_seed: Seed = 456,  # The same seed gives the same report
-    n_jobs: int | None = None,  # Workers for the folds; every core by default
+    n_jobs: int | None = None,  # Workers for the folds; by default every core, where that pays
     progressbar: bool = True,  # Show the progress of the folds
 ) -> Report:
     "The few variables that predict `target` as well as all of them."

@@ -5,9 +5,10 @@
 # %% auto #0
 __all__ = ['Appraisal', 'run_folds', 'appraise']
 
-# %% ../../../nbs/selection/appraise/09_appraisal.ipynb #8ac51ff0
+# %% ../../../nbs/selection/appraise/09_appraisal.ipynb #cd1ea75f
+import time
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import cast
@@ -32,7 +33,7 @@ from bayesselect.selection.appraise.checks import (
     checks_of_fit,
 )
 from .effects import Effects, estimate_effects
-from .folds import Fold, make_splits, run_fold
+from .folds import Fold, FoldRows, make_splits, run_fold
 from .inclusion import Inclusion, StandIns, find_stand_ins, weigh_variables
 from .measures import all_outcomes, headline, measured
 from .profiles import Profile, find_profiles
@@ -143,9 +144,24 @@ def _validated(
         list(check_fit(chosen, horizon)),
     )
 
-# %% ../../../nbs/selection/appraise/09_appraisal.ipynb #64b84b61
+# %% ../../../nbs/selection/appraise/09_appraisal.ipynb #10b073b1
 _PAST_THE_CHOICE = 8  # Sizes that the curve goes on for
+_WORKERS_SECONDS = 1.5  # About what processes take to start
+_MOST_COPIED = 10**6  # Cells. Each worker on a larger table would take a gigabyte or more
 _SURE = 0.9
+
+
+def _spread_folds(
+    refit: Callable[[FoldRows], Fold | None], splits: Sequence[FoldRows], n_jobs: int | None, cells: int
+) -> Iterator[Fold | None]:
+    "Each split's fold. By default the first shows whether the others are worth starting workers for."
+    if n_jobs is None and splits:
+        start = time.perf_counter()
+        yield refit(splits[0])
+        splits = splits[1:]
+        is_slow = (time.perf_counter() - start) * len(splits) > _WORKERS_SECONDS
+        n_jobs = -1 if is_slow and cells < _MOST_COPIED else 1
+    yield from spread(refit, splits, n_jobs)
 
 
 def run_folds(
@@ -162,14 +178,10 @@ def run_folds(
             study, outcome=outcome, roles=replace(study.roles, family=found.predictor.family.name)
         )
     splits = make_splits(study, options.seed)
+    refit = partial(run_fold, table, study, options, sizes)
     folds = []
     with progress(len(splits), "Folds", show) as bar:
-        for fold in spread(
-            partial(run_fold, table, study, options, sizes),
-            splits,
-            -1 if n_jobs is None else n_jobs,
-            prefer="threads",
-        ):
+        for fold in _spread_folds(refit, splits, n_jobs, table.size):
             folds += [] if fold is None else [fold]
             bar.update()
     return folds

@@ -26,7 +26,7 @@ _MOST_OPERATIONS = 10**9  # Rows times pairs of functions
 _DEPTHS = (10, 24)  # How many grids are screened for textures, and for surfaces
 _MOST_PAIRED = 32  # Levels of a factor
 
-# %% ../../../nbs/selection/fit/06_screening.ipynb #dfecbff1
+# %% ../../../nbs/selection/fit/06_screening.ipynb #bf980ee6
 @dataclass(frozen=True, eq=False)
 class Screen:
     "Every function of a catalogue, in some of its rows."
@@ -41,7 +41,10 @@ class Screen:
         tables = [grid.table for grid in catalogue.layout.grids]
         starts = np.cumsum([0, *map(len, tables)])
         rows = spaced_rows(catalogue.rows, _MOST_CELLS // max(starts[-1], 1))
-        parts = [position.take(rows).blend(table) for position, table in zip(catalogue.positions, tables)]
+        parts = [
+            position.take(rows).blend(table).astype(np.float32)
+            for position, table in zip(catalogue.positions, tables)
+        ]
         return cls(catalogue, rows, np.vstack(parts), starts)
 
     def singles(self, working: Working) -> Cavities:
@@ -49,8 +52,9 @@ class Screen:
         if not self.catalogue.layout.blocks:
             return NO_TERMS
         functions, weights, starts = self._single_columns
-        squares = (self.functions @ working.score[self.rows])[functions] ** 2 * weights
-        information = (self._squares @ working.weight[self.rows])[functions] * weights
+        score, weight, unit = self._scaled(working)
+        squares = (self.functions @ score)[functions] ** 2 * weights * unit**2
+        information = (self._squares @ weight)[functions] * weights * unit**2
         return rough_cavities(
             *(np.add.reduceat(part, starts) for part in (squares, information, information**2))
         )
@@ -69,12 +73,10 @@ class Screen:
         codes, owner = np.unique(codes, return_inverse=True)
         weights = 1 / products**2
         weights /= np.bincount(owner, weights)[owner]
-        columns = self.functions[functions].astype(np.float32)
+        columns = self.functions[functions]
         squared = columns**2
         for working in workings:
-            unit = np.sqrt(working.weight.mean())
-            score = (working.score[self.rows] / unit).astype(np.float32)
-            weight = (working.weight[self.rows] / unit**2).astype(np.float32)
+            score, weight, unit = self._scaled(working)
             squares = (columns[is_low] * score @ columns.T)[left, right] ** 2 * weights * unit**2
             information = (
                 (squared[is_low] * ((weight + score**2) / 2) @ squared.T)[left, right] * weights * unit**2
@@ -85,6 +87,12 @@ class Screen:
                     *(np.bincount(owner, part) for part in (squares, information, information**2))
                 ),
             )
+
+    def _scaled(self, working: Working) -> tuple[Array, Array, float]:
+        "The rows' scores and weights in single precision, and the unit that keeps them in its range."
+        unit = np.sqrt(working.weight.mean())
+        score, weight = working.score[self.rows] / unit, working.weight[self.rows] / unit**2
+        return score.astype(np.float32), weight.astype(np.float32), unit
 
     def _paired(self, log_odds: Array) -> Array:
         "The grid, the position and the rank of each function that is screened in pairs."
