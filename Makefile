@@ -24,10 +24,10 @@ demo: setup
 	$(RUN) python examples/demo.py
 
 test: setup
-	$(TEST) pytest -q -n 2 -m "not slow and not site"
+	$(TEST) pytest -q -n 2 --dist worksteal -m "not slow and not site"
 
 test-slow: setup
-	$(TEST) pytest -q -n 2 -m slow
+	$(TEST) pytest -q -n 2 --dist worksteal -m slow
 
 test-site: docs
 	$(TEST) pytest -q -n 2 -m site tests/test_site.py

@@ -5526,6 +5526,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                            'bayesselect/selection/fit/dependence.py'),
                                                       'bayesselect.selection.fit.dependence._is_whole': ( 'selection/fit/dependence.html#_is_whole',
                                                                                                           'bayesselect/selection/fit/dependence.py'),
+                                                      'bayesselect.selection.fit.dependence.counted_by_group': ( 'selection/fit/dependence.html#counted_by_group',
+                                                                                                                 'bayesselect/selection/fit/dependence.py'),
                                                       'bayesselect.selection.fit.dependence.declared_effects': ( 'selection/fit/dependence.html#declared_effects',
                                                                                                                  'bayesselect/selection/fit/dependence.py'),
                                                       'bayesselect.selection.fit.dependence.group_codes_of': ( 'selection/fit/dependence.html#group_codes_of',

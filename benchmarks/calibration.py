@@ -90,7 +90,7 @@ def trial(outcome: str, seed: int) -> dict[str, float]:
     data = simulate(outcome, effects, ROWS, rng)
     roles = {"event": "event"} if outcome == "survival" else {}
     with muted():
-        found = select(data, "y", keep=[kept], random_seed=seed, progressbar=False, **roles)
+        found = select(data, "y", keep=[kept], random_seed=seed, n_jobs=1, progressbar=False, **roles)
 
     table = found.effects()
     ends = table[["lower", "upper"]] if outcome == "gaussian" else np.log(table[["lower", "upper"]])

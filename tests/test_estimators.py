@@ -178,9 +178,24 @@ def test_select_does_not_import_scikit_learn():
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
+def by_design(estimator):
+    reason = "Relative weights are not repeated rows"
+    return (
+        {"check_sample_weight_equivalence_on_dense_data": reason}
+        if estimator.weight_type == "precision"
+        else {}
+    )
+
+
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @parametrize_with_checks(
-    [ProjectionSelector("gaussian"), ProjectionRegressor("gaussian"), ProjectionClassifier()]
+    [
+        ProjectionSelector("gaussian"),
+        ProjectionSelector("gaussian", weight_type="frequency"),
+        ProjectionRegressor("gaussian"),
+        ProjectionClassifier(),
+    ],
+    expected_failed_checks=by_design,
 )
 def test_estimator_checks(estimator, check):
     check(estimator)
@@ -188,6 +203,6 @@ def test_estimator_checks(estimator, check):
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::UserWarning")
-@parametrize_with_checks([ProjectionSelector(), ProjectionRegressor()])
+@parametrize_with_checks([ProjectionSelector(), ProjectionRegressor()], expected_failed_checks=by_design)
 def test_estimator_checks_with_the_family_left_open(estimator, check):
     check(estimator)

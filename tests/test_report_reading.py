@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 from helpers import drawn_text
 from numpy.testing import assert_allclose
+from scipy import stats
 from scipy.special import expit
 from sklearn.metrics import brier_score_loss, r2_score, roc_auc_score
 
@@ -61,9 +62,13 @@ def test_twins_are_one_finding_with_one_effect():
     rng = np.random.default_rng(0)
     level = rng.normal(size=300)
     data = pd.DataFrame(level[:, None] + rng.normal(0, 0.02, (300, 4))).add_prefix("x")
-    report = select(data.assign(y=0.5 * level + rng.normal(size=300)), "y")
+    y = 0.5 * level + rng.normal(size=300)
+    report = select(data.assign(y=y), "y")
     ((_, effect),) = report.effects().iterrows()
-    assert effect.lower > 0.3 and "stand-ins" in effect.scale and len(report.discoveries()) == 1
+    line = stats.linregress(level, y)
+    assert abs(effect.estimate - line.slope) < line.stderr
+    assert (effect.upper - effect.lower) / 2 == pytest.approx(1.645 * line.stderr, rel=0.05)
+    assert "stand-ins" in effect.scale and len(report.discoveries()) == 1
     assert "at least one has an effect is 1.00" in repr(report)
 
 

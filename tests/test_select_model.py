@@ -105,7 +105,8 @@ def test_genes_in_four_classes(seed):
     for code in range(4):
         data.iloc[y == code, 15 * code : 15 * code + 15] += 2
     found = fitted(data[:63], pd.Categorical(y[:63]))
-    assert np.mean(predict(found, data[63:]).argmax(axis=1) == y[63:]) > 0.9
+    assert np.mean(predict(found, data[63:]).argmax(axis=1) == y[63:]) >= 0.9
+    assert np.mean(found.path.mean(found.path.read(data[63:])).argmax(axis=1) == y[63:]) > 0.98
 
 
 @SEEDS

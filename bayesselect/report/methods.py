@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['technical_notes', 'adjustments', 'methods_paragraph']
 
-# %% ../../nbs/report/04_methods.ipynb #8d9aaf36
+# %% ../../nbs/report/04_methods.ipynb #f27754d4
 from collections.abc import Hashable, Iterator
 from importlib.metadata import version
 
@@ -14,11 +14,12 @@ import numpy as np
 from ..core.diagnostics import Diagnostic, Severity
 from .findings import in_words
 from ..selection.appraise.measures import counts_people
+from ..selection.fit.dependence import counted_by_group
 from ..selection.fit.fit import Fit, Options
 from ..selection.fit.shared import SharedEffect
 from ..selection.read.qualifiers import COMPETING, EVENT
 
-# %% ../../nbs/report/04_methods.ipynb #70d93b21
+# %% ../../nbs/report/04_methods.ipynb #e457782e
 def _on_data(found: Fit, total: int) -> Iterator[str]:
     study = found.study
     roles = study.roles
@@ -44,6 +45,8 @@ def _on_data(found: Fit, total: int) -> Iterator[str]:
     ]:
         if name is not None:
             yield sentence.format(name)
+    if counted_by_group(study) is not study:
+        yield "The outcome never changed within a group, so the rows were weighted to count as the groups do."
     if any(note.code == "gaps" for note in study.notes):
         yield "Missing predictors were replaced by their expectation given the others, with indicators of missingness."
 

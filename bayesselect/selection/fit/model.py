@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['StudyModel', 'fit_model']
 
-# %% ../../../nbs/selection/fit/12_model.ipynb #b8868b5c
+# %% ../../../nbs/selection/fit/12_model.ipynb #dc9e1e9d
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -19,6 +19,7 @@ from ...families.interface import Family
 from .average import Average, start_average, with_effects
 from bayesselect.selection.fit.dependence import (
     Suspects,
+    counted_by_group,
     declared_effects,
     likeness,
     matched_sign,
@@ -131,7 +132,7 @@ def _with_evidence(average: Average, study: Study) -> Average:
             extra[average.catalogue.names[effect.name]] = max(log_bf, 0)
     return replace(average, extra=extra)
 
-# %% ../../../nbs/selection/fit/12_model.ipynb #a2745ca0
+# %% ../../../nbs/selection/fit/12_model.ipynb #d4f8fc7c
 def fit_model(study: Study, linear: bool) -> StudyModel:
     "The reference."
     sign = matched_sign(study)
@@ -139,6 +140,7 @@ def fit_model(study: Study, linear: bool) -> StudyModel:
     has_means = study.groups and not sign and study.outcome.entry is None
     catalogue = make_catalogue(study, linear, study.groups[0] if has_means else None)
     screen = Screen.of(catalogue)
+    study = counted_by_group(study)
     adjustments = {name: adjustment_for(name, catalogue) for name in study.kept}
     kept_lines = np.flatnonzero(
         [block.kind == "line" and block.variables[0] in study.kept for block in catalogue.layout.blocks]

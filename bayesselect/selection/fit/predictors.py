@@ -108,8 +108,8 @@ def make_equation(
     ]
     return replace(equation, variances=point_variances(equation, positions))
 
-# %% ../../../nbs/selection/fit/17_predictors.ipynb #ae9e08e4
-_LEAST_PROBABILITY = 0.3  # Of a term that is no line, given its variables
+# %% ../../../nbs/selection/fit/17_predictors.ipynb #634635a5
+_LEAST_PROBABILITY = 0.4  # Of a term that is no line, given its variables
 
 
 def _doubtful(average: Average, options: Options) -> set[Block]:

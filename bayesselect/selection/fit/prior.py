@@ -18,7 +18,7 @@ from scipy import special, stats
 from ...core.checks import Array
 from .quadratic import NormalFit
 
-# %% ../../../nbs/selection/fit/05_prior.ipynb #7fbce2a1
+# %% ../../../nbs/selection/fit/05_prior.ipynb #615c4700
 @dataclass(frozen=True, eq=False)
 class Prior:
     "Every number that shapes the prior."
@@ -34,7 +34,6 @@ class Prior:
         1.5  # In standard errors. Lines that are typically smaller could not be told from none
     )
     most_acting: float = 0.95  # The largest probability that a variable acts
-    rows_per_effect: float = 2.0  # More variables are not expected to act than the rows over this
     hedge: float = (
         0.03  # With more variables than rows: the share of its variance alone that a line always keeps
     )
@@ -57,7 +56,9 @@ class Prior:
     def acting(self, variables: int, rows: int, information: float) -> tuple[Array, Array]:
         "The grid of probabilities that a variable acts, and the log prior of each with each typical scale of the lines."
         rates = special.expit(np.linspace(-np.log(2 * variables + 2), special.logit(self.most_acting), 12))
-        of_rates = np.log(rates * (1 - rates)) - rates * variables * self.rows_per_effect / rows
+        of_rates = (
+            np.log(rates * (1 - rates)) - rates * variables / rows
+        )  # More are not expected to act than there are rows
         too_small = self.least_scale**2 / (TYPICAL**2 * information)
         return rates, of_rates[:, None] + self.log_typical(self.line_scale) - too_small
 

@@ -213,11 +213,13 @@ def project_average(
     variances = np.empty(0) if steps[0].absorbed is None else 1 / steps[0].absorbed.diagonal
     return Projected([part.blocks for part in parts], coefs, aux_draws, levels, variances)
 
-# %% ../../../nbs/selection/fit/15_submodel.ipynb #61e74e9b
+# %% ../../../nbs/selection/fit/15_submodel.ipynb #e370b31f
 def across_groups(average: Average) -> Array:
     "The part of the first declared groups' effects that follows their means of the curves and pairs."
     follows = np.zeros_like(average.eta)
-    if not any(block.kind == "between" for block in average.catalogue.layout.blocks):
+    if not (
+        average.shared.effects and any(block.kind == "between" for block in average.catalogue.layout.blocks)
+    ):
         return follows
     codes = average.shared.effects[0].codes
     sizes = np.bincount(codes)
