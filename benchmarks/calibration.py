@@ -12,7 +12,7 @@ from bayesselect import select
 from bayesselect.averaging.predictions import concordance
 from bayesselect.core.diagnostics import muted
 
-SIMULATIONS = 200
+SIMULATIONS = 100
 ROWS = 500
 NEW_ROWS = 5000
 COLUMNS = 30

@@ -57,6 +57,8 @@ def test_the_submodel_agrees_with_predict(kind):
         assert_allclose(risks, report.predict(new, time=1.0), atol=0.04)
         return
     means = report.submodel.predict(new).mean(DRAWS)
+    if report.family == "lognormal":  # As in Bambi, its parameter is the mean of the logarithm
+        means = np.exp(means + report.submodel.idata.posterior.sigma.mean() ** 2 / 2)
     expected = report.predict(new) / (new.years if kind == "count" else 1)
     # The mean of the draws' predictions is a little flatter than the prediction of their mean.
     assert np.abs(means.to_numpy() - np.asarray(expected)).mean() < 0.03 * np.std(expected)

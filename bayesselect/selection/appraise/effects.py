@@ -259,7 +259,7 @@ def _comparisons(model: Counterfactual, name: Hashable, likely: "LikelyTerms") -
     yield from (comparison for _, comparison in special_comparisons(model, name))
     yield from (_of_cycle(model, name, cycle) for cycle in likely_cycles(model, name, likely.grids))
 
-# %% ../../../nbs/selection/appraise/06_effects.ipynb #3acc169f
+# %% ../../../nbs/selection/appraise/06_effects.ipynb #42704a82
 class LikelyTerms(NamedTuple):
     "The terms of the selected variables that are more probably real than not."
 
@@ -305,8 +305,14 @@ def _qualifiers(
     if name in standing_in:
         yield SHARED
     if any(block.kind == "between" for block in likely.blocks):
-        groups = model.values[cast(tuple, model.predictor.roles.groups)[0]].codes
-        yield WITHIN if pd.Series(model.values[name].numbers).groupby(groups).nunique().max() > 1 else ACROSS
+        groups = model.values.get(
+            cast(tuple, model.predictor.roles.groups)[0]
+        )  # None, if they have no effects
+        varies = (
+            groups is not None
+            and pd.Series(model.values[name].numbers).groupby(groups.codes).nunique().max() > 1
+        )
+        yield WITHIN if varies else ACROSS
 
 
 def _rows(

@@ -38,7 +38,7 @@ def group_codes_of(values: Values) -> Array:
     codes = pd.factorize(numbers, sort=True)[0]
     return np.where(codes < 0, codes.max() + np.cumsum(codes < 0), codes)
 
-# %% ../../../nbs/selection/fit/03_dependence.ipynb #f306a4b8
+# %% ../../../nbs/selection/fit/03_dependence.ipynb #2df1b821
 def matched_sign(study: Study) -> int:
     "1 if every declared group has exactly one case, -1 if each has exactly one control, and otherwise 0."
     if not study.groups or len(study.outcome.classes or ()) != 2:
@@ -62,9 +62,9 @@ def _is_nested(coarse: Array, fine: Array) -> bool:
 
 
 def counted_by_group(study: Study) -> Study:
-    "If the outcome never changes within the first groups, the study with weights in place of their effects."
+    "If the outcome never changes within a group, the study with weights in place of their effects."
     outcome = study.outcome
-    if not study.groups or outcome.entry is not None:
+    if len(study.groups) != 1 or outcome.entry is not None:
         return study
     codes = group_codes_of(study.values[study.groups[0].name])
     sizes = np.bincount(codes)
@@ -73,7 +73,7 @@ def counted_by_group(study: Study) -> Study:
     weights = np.ones(len(study)) if outcome.weights is None else outcome.weights / outcome.weights.mean()
     outcome = replace(outcome, weights=weights * sizes.sum() / (sizes @ sizes))
     roles = replace(study.roles, groups=(), weight_type="frequency")
-    return replace(study, outcome=outcome, roles=roles, groups=study.groups[1:], time=None)
+    return replace(study, outcome=outcome, roles=roles, groups=(), time=None)
 
 
 def declared_effects(study: Study) -> list[SharedEffect]:
