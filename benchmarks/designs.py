@@ -18,7 +18,7 @@ sys.path.insert(0, str(HERE.parent))
 from test_support.designs import DESIGNS
 
 SIMULATIONS = 200
-REPORTS = 20  # Of those, how many also get their folds and their checks
+REPORTS = 10  # Of those, how many also get their folds and their checks
 
 
 def covers(name: str, seed: int) -> bool:

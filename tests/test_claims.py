@@ -394,3 +394,12 @@ def test_every_family_is_saved_whole(family, tmp_path):
     assert repr(loaded) == repr(report) and (loaded.predict(data) == report.predict(data)).all()
     assert (loaded.predict_interval(data[:20]) == report.predict_interval(data[:20])).all()
     assert loaded.scorecard().equals(report.scorecard()) and loaded.explain(data).equals(report.explain(data))
+
+
+def test_the_curve_fills_gaps_only_from_the_variables_of_each_size():
+    rng = np.random.default_rng(0)
+    x, noise, errors = rng.normal(size=(3, 600))
+    data = pd.DataFrame({"x": np.where(rng.random(600) < 0.4, np.nan, x), "proxy": x + noise / 3})
+    report = select(data.assign(y=2 * x + errors), "y", keep=["x"], size=1)
+    stated = report.performance().selected["r2"]
+    assert report.record.appraisal.curve[1] == pytest.approx(stated, abs=0.03)

@@ -120,3 +120,13 @@ def test_an_outcome_that_seldom_changes_in_a_group(changing, family, seed):
     y = np.exp((data.trait + rng.normal(0, 0.5, 40)[data.group] + changes) / 3)
     report = analyse(data, y, family=family)
     assert report.selected[0] == "trait" and r2_score(y, report.predict(data)) > 0.4
+
+
+def test_a_curve_of_each_groups_own_is_not_put_down_to_a_trait():
+    rng = np.random.default_rng(0)
+    group = np.arange(1200) // 40
+    age, slope, wave = rng.normal(size=(3, 30))[:, group]
+    time = rng.uniform(-1, 1, 1200)
+    y = slope * time + wave * np.cos(4 * time) / 2 + rng.normal(0, 0.05, 1200)
+    report = analyse(pd.DataFrame({"group": group, "age": age, "time": time}), y)
+    assert "age" not in report.discoveries()
