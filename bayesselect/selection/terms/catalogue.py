@@ -5,13 +5,14 @@
 # %% auto #0
 __all__ = ['KINDS', 'PAIR_KINDS', 'PAIR_RANKS', 'MOST_COLUMNS', 'column_mask', 'rank_weights', 'Catalogue', 'make_catalogue']
 
-# %% ../../../nbs/selection/terms/05_catalogue.ipynb #5312ddcc
+# %% ../../../nbs/selection/terms/05_catalogue.ipynb #7de324d3
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
+import pandas as pd
 from scipy import sparse, stats
 
 from ...adapters.tables.factors import FEW_LEVELS
@@ -148,7 +149,7 @@ class Catalogue:
         ]
         return np.array(described or [(0, 0)]).T
 
-# %% ../../../nbs/selection/terms/05_catalogue.ipynb #4960d1a4
+# %% ../../../nbs/selection/terms/05_catalogue.ipynb #a54fa2b4
 _MOST_BENT = 200  # Variables
 _MOST_LEVEL_CELLS = 10**7  # Rows times a factor's levels
 
@@ -167,6 +168,16 @@ def _bent(study: Study) -> set[Hashable]:
     shapes = [X, X**2 - (X**2).mean(axis=1, keepdims=True)]
     fit = sum(((shape @ outcomes.T) ** 2).sum(axis=1) / ((shape**2).sum(axis=1) + 1e-300) for shape in shapes)
     return {names[position] for position in np.argsort(-fit, kind="stable")[:_MOST_BENT]}
+
+
+_LEAST_WITHIN = 0.15  # A share of the variance of the ranks
+
+
+def _creeps(values: Values, groups: Array) -> bool:
+    "Whether a number changes within groups, but little. Its curve would be pieced from many groups, and fit no new one."
+    ranks = pd.Series(values.numbers).rank()
+    within = ranks - ranks.groupby(groups).transform("mean")
+    return bool(0 < within.var() < _LEAST_WITHIN * ranks.var())
 
 
 def _single_blocks(grid: int, basis: Basis) -> Iterator[Block]:
@@ -200,7 +211,7 @@ def _with_group_means(catalogue: Catalogue, group: Factor, values: Values) -> Ca
     grid = Grid(group, np.vstack(tables))
     return catalogue.extended(Basis(grid, (), np.empty(0, int)), grid.locate(values), blocks)
 
-# %% ../../../nbs/selection/terms/05_catalogue.ipynb #62846f6d
+# %% ../../../nbs/selection/terms/05_catalogue.ipynb #439b7cc8
 def make_catalogue(
     study: Study,
     linear: bool,  # Offer only lines, levels and special values
@@ -224,6 +235,8 @@ def make_catalogue(
     fillers = learn_fillers(indicators, values)
 
     bent = set() if linear else _bent(study)
+    if group is not None:
+        bent -= {name for name in bent if _creeps(values[name], values[group.name].codes)}
     bases = [
         number_basis(variable, values[name], name in bent, name in fillers)
         if isinstance(variable, Number)
