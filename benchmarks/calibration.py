@@ -92,14 +92,16 @@ def trial(outcome: str, seed: int) -> dict[str, float]:
     with muted():
         found = select(data, "y", keep=[kept], random_seed=seed, n_jobs=1, progressbar=False, **roles)
 
-    table = found.effects()
+    table = found.effects().reindex(
+        range(COLUMNS)
+    )  # An effect that is left out, or split by period, is not covered
     ends = table[["lower", "upper"]] if outcome == "gaussian" else np.log(table[["lower", "upper"]])
-    covers = (ends.lower <= effects[table.index]) & (effects[table.index] <= ends.upper)
+    covers = (ends.lower <= effects) & (effects <= ends.upper)
     new = simulate(outcome, effects, NEW_ROWS, rng)
     stated = found.performance().iloc[0]
     result = {
         "kept covered": covers[kept],
-        "clear covered": covers.reindex(places[: len(CLEAR)], fill_value=False).mean(),
+        "clear covered": covers[places[: len(CLEAR)]].mean(),
         "stated less true": stated.selected - true_performance(outcome, new, found.predict(new)),
         "misfit": any(finding.code == "misfit" for finding in found.findings),
     }

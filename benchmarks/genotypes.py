@@ -1,7 +1,7 @@
 """Credible sets on linked genotypes, beside susieR. Name the parts to run, or none for all.
 
 Times are of the processor, with one worker. susieR has no binary likelihood, and takes 0 and 1 as numbers.
-The timed parts, "wide" and "widest", use the default precision. The 100 outcomes of "sets" use 0.02.
+The timed parts, "wide" and "widest", use the default precision. The 40 outcomes of "sets" use 0.02.
 """
 
 import sys
@@ -72,7 +72,7 @@ def compare(columns: int, count: int, precision: float, binary: bool) -> None:
 
 
 if __name__ == "__main__":
-    sizes = {"sets": (2_500, 100, 0.02), "wide": (10_000, 8, 0.005), "widest": (100_000, 1, 0.005)}
+    sizes = {"sets": (2_500, 40, 0.02), "wide": (10_000, 8, 0.005), "widest": (100_000, 1, 0.005)}
     main(
         {
             f"{size}_{outcome}": partial(compare, *settings, outcome == "binary")
