@@ -6244,6 +6244,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                                  'bayesselect/selection/terms/catalogue.py'),
                                                        'bayesselect.selection.terms.catalogue._bent': ( 'selection/terms/catalogue.html#_bent',
                                                                                                         'bayesselect/selection/terms/catalogue.py'),
+                                                       'bayesselect.selection.terms.catalogue._creeps': ( 'selection/terms/catalogue.html#_creeps',
+                                                                                                          'bayesselect/selection/terms/catalogue.py'),
                                                        'bayesselect.selection.terms.catalogue._single_blocks': ( 'selection/terms/catalogue.html#_single_blocks',
                                                                                                                  'bayesselect/selection/terms/catalogue.py'),
                                                        'bayesselect.selection.terms.catalogue._with_group_means': ( 'selection/terms/catalogue.html#_with_group_means',
