@@ -146,7 +146,7 @@ def _space(beliefs: Beliefs, others: Array, widths: Array, typical: float) -> Sp
         log_scale_prior=special.log_softmax(special.logsumexp(joint, axis=0)),
     )
 
-# %% ../../../nbs/selection/appraise/04_inclusion.ipynb #f98ef0e7
+# %% ../../../nbs/selection/appraise/04_inclusion.ipynb #b2955a71
 def weigh_variables(average: Average, seed: int) -> Inclusion:
     "The posterior over which variables act."
     beliefs = cast(Beliefs, average.beliefs)
@@ -197,7 +197,7 @@ def weigh_variables(average: Average, seed: int) -> Inclusion:
     table = StateTable(np.array(first), np.full(_CHAINS, scale))
     table = run_chains(space, surrogate, moves, table, 1, 50 * len(names), rng, new_tally(_CHAINS, space))
     tally = new_tally(_CHAINS, space)
-    spacing = max(len(names), int(10**5 / (len(linear) + 20) ** 1.5))
+    spacing = int(np.clip(10**6 / (len(linear) + 20) ** 1.5, len(names), 80 * len(names)))
     holds[:, names] = run_chains(space, surrogate, moves, table, _STATES, spacing, rng, tally).holds
     log_odds[names] = np.log(tally.inside.sum(axis=0)) - np.log(tally.outside.sum(axis=0))
     return Inclusion(
